@@ -1,0 +1,118 @@
+//! Times each kernel on fixed workloads, and checks the answers that it times.
+
+use crate::{Device, Estimate, Ising, Mixture, MixtureSpec, Model, Result, Run, Settings, Update, sample};
+use serde::Serialize;
+
+/// A timed answer may be this many error bars from the exact one.
+const MAX_Z: f64 = 5.0;
+const THIN: u64 = 10;
+/// Each case runs for about this long after warm-up, unless its least draws take longer.
+const SECONDS: f64 = 1.5;
+
+/// One workload.
+pub struct Case {
+    pub name: &'static str,
+    model: Box<dyn Model>,
+    update: Update,
+    chains: usize,
+    warmup: u64,
+    /// Enough for an honest error bar.
+    least_draws: u64,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Timing {
+    pub name: &'static str,
+    pub update: Update,
+    pub chains: usize,
+    pub updates_per_second: f64,
+    /// The quantity that was checked, and its distance from the exact value in error bars.
+    pub quantity: String,
+    pub z: f64,
+    pub passed: bool,
+}
+
+/// Correlated components that overlap, so that a random walk crosses between them.
+fn correlated_mixture(dimensions: usize, components: usize) -> Result<Mixture> {
+    let mean = |component: usize| {
+        (0..dimensions).map(|i| 0.3 * ((component * dimensions + i) as f64).sin()).collect()
+    };
+    let covariance = |component: usize| {
+        let correlation = 0.2 + 0.1 * component as f64 / components as f64;
+        (0..dimensions)
+            .map(|i| (0..dimensions).map(|j| correlation.powi(i.abs_diff(j) as i32)).collect())
+            .collect()
+    };
+    Mixture::new(&MixtureSpec {
+        means: (0..components).map(mean).collect(),
+        covariances: Some((0..components).map(covariance).collect()),
+        ..MixtureSpec::default()
+    })
+}
+
+/// Every workload, in the order in which they run.
+pub fn cases() -> Result<Vec<Case>> {
+    let ising = |name, side: usize, update, chains: usize| -> Result<Case> {
+        let least_draws = if chains == 1 { 320 } else { 16 };
+        Ok(Case {
+            name,
+            model: Box::new(Ising::new([side, side], 0.4)?),
+            update,
+            chains,
+            warmup: 600,
+            least_draws,
+        })
+    };
+    let mixture = |name, model: Mixture, update, chains, warmup| Case {
+        name,
+        model: Box::new(model),
+        update,
+        chains,
+        warmup,
+        least_draws: 8,
+    };
+    Ok(vec![
+        ising("ising 2048x2048", 2048, Update::Metropolis, 1)?,
+        ising("ising 2048x2048", 2048, Update::Gibbs, 1)?,
+        ising("ising 32x32", 32, Update::Metropolis, 4096)?,
+        ising("ising 32x32", 32, Update::Gibbs, 4096)?,
+        mixture("mixture 1D x 3", Mixture::default(), Update::Metropolis, 16_384, 500),
+        mixture("mixture 1D x 3", Mixture::default(), Update::Jumps, 16_384, 100),
+        mixture("mixture 1D x 3", Mixture::default(), Update::Direct, 16_384, 0),
+        mixture("mixture 16D x 32", correlated_mixture(16, 32)?, Update::Jumps, 4096, 20),
+    ])
+}
+
+impl Case {
+    fn run(&self, device: &Device, warmup: u64, draws: u64) -> Result<Run> {
+        let (chains, update) = (Some(self.chains), self.update);
+        let settings = Settings {
+            chains,
+            warmup: Some(warmup),
+            draws: Some(draws),
+            thin: THIN,
+            update,
+            seed: Some(1),
+            ..Settings::default()
+        };
+        sample(self.model.as_ref(), &settings, device)
+    }
+
+    pub fn time(&self, device: &Device) -> Result<Timing> {
+        let trial = self.run(device, 0, 4)?;
+        let draws = ((SECONDS / trial.seconds * trial.draws as f64) as u64).max(self.least_draws);
+        let run = self.run(device, self.warmup, draws)?;
+        let (quantity, &Estimate { mean, mcse, .. }) =
+            run.results[0].estimates.first().expect("every model has an estimate");
+        let z = (mean - self.model.exact().means[quantity]) / mcse;
+        Ok(Timing {
+            name: self.name,
+            update: self.update,
+            chains: self.chains,
+            updates_per_second: run.updates as f64 / run.seconds,
+            quantity: quantity.clone(),
+            z,
+            passed: z.abs() <= MAX_Z,
+        })
+    }
+}

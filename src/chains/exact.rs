@@ -1,0 +1,29 @@
+//! A model's exact answer.
+
+use indexmap::IndexMap;
+
+/// The exact distribution of one quantity.
+pub struct Marginal {
+    pub sd: f64,
+    pub cdf: Box<dyn Fn(f64) -> f64 + Send + Sync>,
+}
+
+/// Exact results, under the names that a run gives its estimates.
+#[derive(Default)]
+pub struct Exact {
+    /// How they were found, and what is out of reach.
+    pub method: String,
+    pub means: IndexMap<String, f64>,
+    pub marginals: IndexMap<String, Marginal>,
+}
+
+impl Marginal {
+    /// The distribution with these values and probabilities, the values ascending.
+    pub fn discrete(points: Vec<(f64, f64)>) -> Self {
+        let mean: f64 = points.iter().map(|(value, p)| value * p).sum();
+        let variance: f64 = points.iter().map(|(value, p)| (value - mean).powi(2) * p).sum();
+        let cdf =
+            move |x: f64| points.iter().take_while(|(value, _)| *value <= x).fold(0.0, |sum, (_, p)| sum + p);
+        Self { sd: variance.max(0.0).sqrt(), cdf: Box::new(cdf) }
+    }
+}

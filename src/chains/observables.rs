@@ -1,0 +1,54 @@
+//! What a model measures.
+
+/// A quantity measured at every draw. Chains sum y = (value − offset) / scale and y².
+pub struct Quantity {
+    pub name: String,
+    pub offset: f64,
+    pub scale: f64,
+    /// How far one rare event moves a draw. A run may have missed a few such events, and its
+    /// error bar allows for them. Zero for a quantity that varies at every accepted step.
+    pub quantum: f64,
+    pub levels: Option<Levels>,
+    /// The histogram's range, where the model knows a good one before sampling.
+    pub range: Option<(f64, f64)>,
+}
+
+/// The evenly spaced values of a discrete quantity.
+#[derive(Debug, Clone, Copy)]
+pub struct Levels {
+    pub lowest: f64,
+    pub highest: f64,
+    pub spacing: f64,
+}
+
+/// A function of the means of all columns.
+pub type Formula = Box<dyn Fn(&[f64]) -> f64 + Send + Sync>;
+
+/// A quantity such as the specific heat, which only a whole run has.
+pub struct Derived {
+    pub name: &'static str,
+    pub formula: Formula,
+    /// As [`Quantity::quantum`].
+    pub quantum: f64,
+    /// The formula gives the square, which noise can make negative.
+    pub is_squared: bool,
+}
+
+/// Quantity `i` has columns `2i` and `2i + 1`. The extra columns follow them.
+pub struct Observables {
+    pub quantities: Vec<Quantity>,
+    /// The first this many quantities have histograms and traces.
+    pub histograms: usize,
+    pub extra_columns: usize,
+    pub derived: Vec<Derived>,
+}
+
+impl Observables {
+    pub fn columns(&self) -> usize {
+        2 * self.quantities.len() + self.extra_columns
+    }
+
+    pub fn with_histograms(&self) -> &[Quantity] {
+        &self.quantities[..self.histograms]
+    }
+}

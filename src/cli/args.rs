@@ -1,0 +1,122 @@
+//! The command line's verbs and options.
+
+use super::models::ModelArgs;
+use super::values::{count, duration, range};
+use crate::{DeviceChoice, Settings, Update};
+use clap::{Args, Parser, Subcommand};
+use std::time::Duration;
+
+/// Metropolis sampling on any GPU, with honest error bars and a CPU cross-check
+#[derive(Parser)]
+#[command(
+    name = "metrogpu",
+    version,
+    after_help = "Try: metrogpu sample ising --size 64x64 --temperature 2.4"
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub verb: Verb,
+    /// Print one JSON object in place of the tables
+    #[arg(long, global = true, display_order = 1000)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Verb {
+    /// Run the chains and print estimates with error bars
+    #[command(subcommand_value_name = "MODEL", subcommand_help_heading = "Models")]
+    Sample {
+        #[command(subcommand)]
+        model: ModelArgs<RunArgs>,
+    },
+    /// Compare the GPU with the CPU reference, and both with the exact answer
+    #[command(subcommand_value_name = "MODEL", subcommand_help_heading = "Models")]
+    Check {
+        #[command(subcommand)]
+        model: ModelArgs<RunArgs>,
+    },
+    /// Print the exact answer
+    #[command(subcommand_value_name = "MODEL", subcommand_help_heading = "Models")]
+    Exact {
+        #[command(subcommand)]
+        model: ModelArgs<BinArgs>,
+    },
+    /// List the devices that can run chains
+    Devices,
+    /// Time each kernel, checking its answers
+    Bench(DeviceArgs),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct DeviceArgs {
+    /// auto, cpu, gpu (software drivers included), hardware, an index or a PCI address
+    #[arg(long, default_value = "auto")]
+    pub device: DeviceChoice,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Run options")]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub on: DeviceArgs,
+    /// Independent chains [default: from the model and --ess]
+    #[arg(long, value_name = "N", value_parser = count)]
+    chains: Option<u64>,
+    /// Steps or sweeps discarded per chain [default: until the starts are forgotten]
+    #[arg(long, value_name = "N", value_parser = count)]
+    warmup: Option<u64>,
+    /// Measurements per chain [default: until converged and at --ess]
+    #[arg(long, value_name = "N", value_parser = count)]
+    draws: Option<u64>,
+    /// Steps or sweeps between measurements
+    #[arg(long, value_name = "K", value_parser = count, default_value_t = 1)]
+    thin: u64,
+    /// The effective sample size to reach [default: 40000, or 2500 for spins]
+    #[arg(long, value_name = "N", value_parser = count)]
+    ess: Option<u64>,
+    /// How the chains move
+    #[arg(long, value_name = "NAME", default_value = "auto", ignore_case = true)]
+    update: Update,
+    /// Any 64-bit unsigned number [default: fresh, and printed]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Stop after this long, such as 90s or 2h, and report [default: 10m without --draws]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    time_limit: Option<Duration>,
+    #[command(flatten)]
+    bins: BinArgs,
+}
+
+#[derive(Args)]
+pub struct BinArgs {
+    /// Bins per histogram; a discrete quantity gets whole levels, and so may get fewer
+    #[arg(long, value_name = "N", default_value_t = Settings::default().bins)]
+    bins: usize,
+    /// The range of every histogram [default: where the draws fall]
+    #[arg(long, value_name = "FROM:TO", value_parser = range, allow_hyphen_values = true)]
+    range: Option<(f64, f64)>,
+}
+
+impl BinArgs {
+    pub fn settings(&self) -> Settings {
+        Settings { bins: self.bins, range: self.range, ..Settings::default() }
+    }
+}
+
+impl RunArgs {
+    pub fn settings(&self) -> Settings {
+        Settings {
+            chains: self.chains.map(|chains| usize::try_from(chains).unwrap_or(usize::MAX)),
+            warmup: self.warmup,
+            draws: self.draws,
+            thin: self.thin,
+            ess: self.ess.map(|ess| ess as f64),
+            update: self.update,
+            seed: self.seed,
+            time_limit: self.time_limit,
+            ..self.bins.settings()
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! wgpu, as far as the kernels need it: adapters, buffers, pipelines and timed slices.
+
+mod adapters;
+mod buffers;
+mod kernel;
+mod slices;
+#[cfg(test)]
+pub(crate) mod testing;
+
+pub use adapters::{Adapter, DeviceInfo, DeviceKind, adapters};
+pub use kernel::{Binding, Header, Kernel};
+pub use slices::{LOOP_BUDGET, Leg, Schedule};
+
+use crate::{Error, Result};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, OnceLock};
+
+/// Choices that may change a GPU's speed, and never its results.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct GpuOptions {
+    /// Leave optional features, such as 64-bit integers, unused.
+    pub portable: bool,
+    /// Submit this many steps at a time, in place of slices sized by their measured time.
+    pub slice_steps: Option<u64>,
+}
+
+/// An open GPU. Clones share it.
+#[derive(Clone)]
+pub struct Gpu {
+    device: wgpu::Device,
+    queue: wgpu::Queue,
+    info: DeviceInfo,
+    options: GpuOptions,
+    /// The first error that the device reported. wgpu would otherwise panic on it.
+    fault: Arc<OnceLock<String>>,
+    /// Text to replace in every shader, by which tests plant faults.
+    #[cfg(test)]
+    patches: Vec<(&'static str, &'static str)>,
+}
+
+impl Gpu {
+    pub fn open(adapter: &Adapter, options: GpuOptions) -> Result<Self> {
+        let optional = if options.portable { wgpu::Features::empty() } else { wgpu::Features::SHADER_INT64 };
+        let descriptor = wgpu::DeviceDescriptor {
+            required_features: adapter.inner.features() & optional,
+            required_limits: adapter.inner.limits(),
+            memory_hints: wgpu::MemoryHints::MemoryUsage,
+            ..Default::default()
+        };
+        let (device, queue) = pollster::block_on(adapter.inner.request_device(&descriptor))
+            .map_err(|error| Error::Device(format!("cannot open {}: {error}", adapter.info.name)))?;
+
+        let fault = Arc::new(OnceLock::new());
+        let (on_error, on_loss) = (fault.clone(), fault.clone());
+        device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(error.to_string())));
+        device.set_device_lost_callback(move |_, message| {
+            _ = on_loss.set(format!("the device was lost {message}"))
+        });
+        Ok(Self {
+            device,
+            queue,
+            info: adapter.info.clone(),
+            options,
+            fault,
+            #[cfg(test)]
+            patches: Vec::new(),
+        })
+    }
+
+    pub fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn failure(&self, cause: impl std::fmt::Display) -> Error {
+        Error::Device(format!("{} failed: {}", self.info.name, cause.to_string().trim()))
+    }
+
+    fn ensure_healthy(&self) -> Result<()> {
+        self.fault.get().map_or(Ok(()), |fault| Err(self.failure(fault)))
+    }
+
+    fn submit(&self, encoder: wgpu::CommandEncoder) -> Result<wgpu::SubmissionIndex> {
+        let submission = self.queue.submit([encoder.finish()]);
+        self.ensure_healthy()?;
+        submission.ok_or_else(|| self.failure("it refused the work"))
+    }
+
+    fn wait(&self, submission: wgpu::SubmissionIndex) -> Result<()> {
+        let until = wgpu::PollType::Wait { submission_index: Some(submission), timeout: None };
+        // Polling a lost device panics.
+        let polled = catch_unwind(AssertUnwindSafe(|| self.device.poll(until)));
+        self.ensure_healthy()?;
+        match polled {
+            Ok(Ok(_)) => Ok(()),
+            Ok(Err(error)) => Err(self.failure(error)),
+            Err(_) => Err(self.failure("the device was lost")),
+        }
+    }
+
+    /// Returns the accepted updates from each invocation's (accepted, finished) tally, after
+    /// checking the work finished: some drivers drop a long dispatch and report success.
+    pub(crate) fn accepted(&self, tallies: &[u32], expected_work: impl Fn(usize) -> u64) -> Result<u64> {
+        let mut accepted = 0;
+        for (invocation, tally) in tallies.chunks_exact(2).enumerate() {
+            let (finished, expected) = (u64::from(tally[1]), expected_work(invocation));
+            if finished != expected {
+                return Err(
+                    self.failure(format!("a kernel was cut short, after {finished} of {expected} steps"))
+                );
+            }
+            accepted += u64::from(tally[0]);
+        }
+        Ok(accepted)
+    }
+}

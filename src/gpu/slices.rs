@@ -1,0 +1,119 @@
+//! Cuts a block of steps into dispatches, and submits them in slices short enough for any watchdog.
+
+use super::Kernel;
+use super::kernel::MAX_DISPATCHES;
+use crate::Result;
+use bytemuck::{Pod, Zeroable};
+use std::time::{Duration, Instant};
+
+/// The loop iterations that one invocation may make in a dispatch, nested loops included.
+/// Mesa's lavapipe before version 26 silently ends all loops after 65,535.
+pub const LOOP_BUDGET: usize = 60_000;
+
+const SLICE_TIME: Duration = Duration::from_millis(50);
+const MAX_GROWTH: f64 = 8.0;
+
+/// What one dispatch does; see `leg.wgsl`.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct Leg {
+    pub first_draw: u32,
+    pub draws: u32,
+    pub steps: u32,
+    pub measured: u32,
+    pub phase: u32,
+}
+
+/// A block of work for a kernel.
+#[derive(Debug, Clone, Copy)]
+pub struct Schedule {
+    pub steps: u64,
+    /// A measurement follows every so many steps.
+    pub thin: Option<u64>,
+    /// The steps made before this block.
+    pub first_step: u64,
+    /// The most steps in one dispatch, each with a measurement. At 0, a dispatch holds one
+    /// step or one measurement and never both.
+    pub steps_per_dispatch: u64,
+}
+
+impl Schedule {
+    /// Appends the dispatches that start at `step` and end by `end`, and returns the step after them.
+    fn push_legs(&self, step: u64, end: u64, legs: &mut Vec<Leg>) -> u64 {
+        let room = (end - step).min(self.steps_per_dispatch.max(1));
+        let thin = self.thin.unwrap_or(u64::MAX);
+        let to_next_draw = thin - step % thin;
+        let steps = to_next_draw.min(room);
+        let draws = if steps == thin { room / thin } else { 1 };
+        let leg = Leg {
+            first_draw: (step / thin) as u32,
+            draws: draws as u32,
+            steps: steps as u32,
+            measured: u32::from(steps == to_next_draw),
+            phase: ((self.first_step + step) % 2) as u32,
+        };
+        if self.steps_per_dispatch == 0 && leg.measured == 1 {
+            legs.extend([Leg { measured: 0, ..leg }, Leg { steps: 0, ..leg }]);
+        } else {
+            legs.push(leg);
+        }
+        step + draws * steps
+    }
+}
+
+impl Kernel {
+    /// Runs a block to its end. One slice is always queued behind the one that is running.
+    pub fn run(&mut self, schedule: Schedule) -> Result<()> {
+        let mut running = None;
+        let mut since = Instant::now();
+        let mut step = 0;
+        while step < schedule.steps || running.is_some() {
+            let start = step;
+            let end =
+                schedule.steps.min(start + self.gpu.options.slice_steps.unwrap_or(self.slice_steps).max(1));
+            let mut legs = Vec::new();
+            while step < end && legs.len() + 2 <= MAX_DISPATCHES {
+                step = schedule.push_legs(step, end, &mut legs);
+            }
+            let queued = if step > start { Some((self.submit(&legs)?, step - start)) } else { None };
+            if let Some((submission, steps)) = std::mem::replace(&mut running, queued) {
+                self.gpu.wait(submission)?;
+                self.resize_slices(steps, since.elapsed());
+                since = Instant::now();
+            }
+        }
+        Ok(())
+    }
+
+    fn resize_slices(&mut self, steps: u64, took: Duration) {
+        let fitting = (steps as f64 * SLICE_TIME.div_duration_f64(took).min(MAX_GROWTH)) as u64;
+        // A block's short last slice is mostly overhead, and no reason to shrink.
+        self.slice_steps = if took > SLICE_TIME { fitting } else { fitting.max(self.slice_steps) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn legs_make_every_step_and_draw_once_however_they_are_cut() {
+        for (thin, steps_per_dispatch, slice) in (0..6 * 9 * 20).map(|i| (1 + i % 6, i / 6 % 9, 1 + i / 54)) {
+            let schedule = Schedule { steps: 7 * thin, thin: Some(thin), first_step: 3, steps_per_dispatch };
+            let (mut legs, mut step) = (Vec::new(), 0);
+            while step < schedule.steps {
+                step = schedule.push_legs(step, schedule.steps.min((step / slice + 1) * slice), &mut legs);
+            }
+            let (mut made, mut draws) = (0, Vec::new());
+            for leg in legs {
+                assert!(u64::from(leg.draws * leg.steps) <= steps_per_dispatch.max(1));
+                assert!(leg.steps == 0 || u64::from(leg.phase) == (3 + made) % 2);
+                for draw in leg.first_draw..leg.first_draw + leg.draws {
+                    made += u64::from(leg.steps);
+                    draws.extend((leg.measured == 1).then_some((u64::from(draw), made)));
+                }
+            }
+            assert_eq!(draws, (0..7).map(|draw| (draw, (draw + 1) * thin)).collect::<Vec<_>>());
+        }
+    }
+}

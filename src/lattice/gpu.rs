@@ -1,0 +1,195 @@
+//! Lays lattices out for `ising.wgsl`, and runs it.
+
+use super::Ising;
+use super::layout::Layout;
+use super::records::{self, Record, Reducer};
+use super::starts::first_words;
+use super::thresholds::{PLANES, Thresholds};
+use crate::Result;
+use crate::chains::{Binning, Block, Chains, Plan};
+use crate::gpu::{Binding, Gpu, Header, Kernel, LOOP_BUDGET, Schedule};
+use rayon::prelude::*;
+use wgpu::Buffer;
+
+const SHADER: &str = include_str!("../../shaders/ising.wgsl");
+/// The largest workgroup that every device has, and the smallest worth launching.
+const MAX_WORKGROUP: usize = 256;
+const MIN_WORKGROUP: usize = 64;
+/// A group's records take 8 KiB of workgroup memory at this many chains.
+const MAX_GROUP_CHAINS: usize = 512;
+/// Rounds of finishing tied spins that are budgeted per word. The mean is under 2.
+const TIE_ROUNDS: usize = 8;
+
+/// How strips are dealt to workgroups: a *tile* is one workgroup's share of a group.
+struct Tiling {
+    layout: Layout,
+    group_strips: usize,
+    workgroup_size: usize,
+    group_tiles: usize,
+}
+
+impl Tiling {
+    fn new(ising: &Ising, chains: usize) -> Self {
+        let single = Layout::new(ising, chains);
+        let most_packs =
+            (MIN_WORKGROUP / (single.columns * single.bands())).min(MAX_GROUP_CHAINS / single.pack_chains);
+        let layout = single.grouped(most_packs, 1);
+        let group_strips = layout.line() * layout.bands();
+        let group_tiles = group_strips.div_ceil(MAX_WORKGROUP);
+        Self {
+            layout,
+            group_strips,
+            workgroup_size: group_strips.div_ceil(group_tiles).next_multiple_of(8),
+            group_tiles,
+        }
+    }
+
+    fn strips(&self) -> usize {
+        self.layout.groups() * self.group_strips
+    }
+
+    fn records_per_draw(&self) -> usize {
+        self.layout.groups() * self.layout.group_chains()
+    }
+
+    /// A step is one colour. A loop of n rounds counts n + 1 times.
+    fn steps_per_dispatch(&self) -> u64 {
+        let Layout { strip_rows, pack_chains, .. } = self.layout;
+        let per_step = strip_rows * (PLANES + 2 + TIE_ROUNDS) + 2;
+        let flushes = (4 * self.layout.group_chains()).div_ceil(self.workgroup_size);
+        let per_draw =
+            (strip_rows + pack_chains + 2) * (records::counter_planes(&self.layout) + 2) + flushes + 2;
+        if self.group_tiles == 1 { (LOOP_BUDGET / (per_step + per_draw) - 1) as u64 } else { 0 }
+    }
+
+    fn header(&self, ising: &Ising) -> Header {
+        let layout = &self.layout;
+        Header::default().numbers([
+            ("WORKGROUP_SIZE", self.workgroup_size),
+            ("GROUP_TILES", self.group_tiles),
+            ("GROUP_STRIPS", self.group_strips),
+            ("GROUPS", layout.groups()),
+            ("GROUP_PACKS", layout.group_packs),
+            ("PACKS", layout.packs),
+            ("PACK_CHAINS", layout.pack_chains),
+            ("FIRST_CHAIN", layout.first_chain() as usize),
+            ("LAST_PACK_BITS", layout.live_bits(layout.packs - 1) as usize),
+            ("LONG_SLABS", layout.long_slabs as usize),
+            ("COLUMNS", layout.columns),
+            ("ROWS", layout.rows),
+            ("STRIP_ROWS", layout.strip_rows),
+            ("PLANES", PLANES),
+            ("COUNTER_PLANES", records::counter_planes(layout)),
+            ("WAVE_SHIFT", records::wave_shift(ising) as usize),
+        ])
+    }
+}
+
+pub struct GpuChains {
+    kernel: Kernel,
+    tiling: Tiling,
+    reducer: Reducer,
+    spins: Buffer,
+    tallies: Buffer,
+    records: Buffer,
+}
+
+impl GpuChains {
+    pub fn new(gpu: &Gpu, ising: &Ising, plan: &Plan) -> Result<Self> {
+        let tiling = Tiling::new(ising, plan.chains);
+        let layout = tiling.layout;
+        // Allocated before anything is computed, so that what does not fit is refused at once.
+        let spins = gpu.zeroed("the lattices", layout.groups() * layout.group_words())?;
+        let streams = gpu.zeroed("the random streams", 4 * tiling.strips())?;
+        let tallies = gpu.zeroed("the tallies", 2 * tiling.strips())?;
+        let records =
+            gpu.zeroed("the measurements", 4 * plan.block_draws as usize * tiling.records_per_draw())?;
+        let thresholds = gpu.upload("the thresholds", &[Thresholds::new(plan.tuning.update, ising.beta)])?;
+        let waves = gpu.upload("the waves", &records::waves(ising))?;
+        let stream = |strip: usize| {
+            let in_group = strip % tiling.group_strips;
+            layout.stream(
+                plan.seed,
+                strip / tiling.group_strips,
+                in_group / layout.line(),
+                in_group % layout.line(),
+            )
+        };
+        gpu.write(&streams, &(0..tiling.strips()).into_par_iter().map(stream).collect::<Vec<_>>());
+        gpu.write(&spins, &first_words(ising, &layout, plan.seed));
+
+        let bindings = [
+            Binding::Uniform(&thresholds),
+            Binding::Read(&waves),
+            Binding::Write(&spins),
+            Binding::Write(&streams),
+            Binding::Write(&tallies),
+            Binding::Write(&records),
+        ];
+        let workgroups = layout.groups() * tiling.group_tiles;
+        let kernel = Kernel::new(
+            gpu,
+            &tiling.header(ising),
+            SHADER,
+            &["sweep", "sweep_and_measure"],
+            &bindings,
+            workgroups,
+        )?;
+        Ok(Self { kernel, tiling, reducer: Reducer::new(ising, &layout, plan), spins, tallies, records })
+    }
+
+    /// Returns the accepted flips, and the records by draw and chain.
+    fn run(&mut self, sweeps: u64, thin: Option<u64>) -> Result<(u64, Vec<u32>)> {
+        let (tiling, layout) = (&self.tiling, self.tiling.layout);
+        let steps_per_dispatch = tiling.steps_per_dispatch();
+        self.kernel.run(Schedule {
+            steps: 2 * sweeps,
+            thin: thin.map(|thin| 2 * thin),
+            first_step: 0,
+            steps_per_dispatch,
+        })?;
+        let draws = thin.map_or(0, |thin| sweeps / thin);
+        let gpu = self.kernel.gpu();
+        let [tallies, records] = gpu.drain([
+            (&self.tallies, 2 * tiling.strips()),
+            (&self.records, 4 * draws as usize * tiling.records_per_draw()),
+        ])?;
+        let rows = |strip: usize| layout.band_rows(strip % tiling.group_strips / layout.line()).len() as u64;
+        Ok((gpu.accepted(&tallies, |strip| (2 * sweeps + draws) * rows(strip))?, records))
+    }
+}
+
+impl Chains for GpuChains {
+    fn advance(&mut self, steps: u64) -> Result<()> {
+        self.run(steps, None).map(drop)
+    }
+
+    fn measure(&mut self, draws: u64, thin: u64, binnings: &[Binning]) -> Result<Block> {
+        let (accepted, words) = self.run(draws * thin, Some(thin))?;
+        let records: &[Record] = bytemuck::cast_slice(&words);
+        let (groups, chains) = (self.tiling.layout.groups(), self.tiling.layout.group_chains());
+        Ok(self.reducer.reduce(draws as usize, binnings, accepted, |group, draw| {
+            &records[(draw * groups + group) * chains..][..chains]
+        }))
+    }
+
+    fn state_bits(&mut self) -> Result<Option<Vec<u32>>> {
+        let layout = self.tiling.layout;
+        let [words] = self.kernel.gpu().read([(&self.spins, layout.groups() * layout.group_words())])?;
+        Ok(Some(layout.ungrouped(&words)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gpu::testing::assert_portable;
+
+    #[test]
+    fn shader_translates_for_every_back_end_from_the_smallest_lattice_to_the_largest() {
+        for (side, chains) in [(2, 1), (2, 100_000), (32, 4096), (1002, 3), (32_768, 1)] {
+            let ising = Ising::new([side, side], 0.4).unwrap();
+            assert_portable(&Tiling::new(&ising, chains).header(&ising), SHADER);
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! Metropolis sampling on any Vulkan, Metal or DX12 GPU, with a CPU reference and honest error bars.
+//!
+//! Build a [`Model`] ([`Mixture`] or [`Ising`]), open a [`Device`], and call [`sample`], [`check()`] or [`exact()`].
+//!
+//! ```
+//! use metrogpu::{Device, DeviceChoice, Ising, Settings, sample};
+//!
+//! let model = Ising::new([16, 16], Ising::CRITICAL_BETA)?;
+//! let device = Device::open(&DeviceChoice::Auto)?;
+//! let run = sample(&model, &Settings { seed: Some(1), ..Settings::default() }, &device)?;
+//!
+//! assert!(run.converged, "{}", run.results[0].reason);
+//! let energy = run.results[0].estimates["energy"];
+//! assert!((energy.mean + 1.453065).abs() < 4.0 * energy.mcse);
+//! # Ok::<(), metrogpu::Error>(())
+//! ```
+
+pub mod bench;
+mod chains;
+mod check;
+#[doc(hidden)]
+pub mod cli;
+mod device;
+mod error;
+mod exact;
+mod gpu;
+mod lattice;
+mod mixture;
+mod rng;
+mod run;
+mod simd;
+mod stats;
+mod text;
+
+pub use chains::{Exact, Marginal, Model, Update};
+pub use check::{Check, Test, check, check_with_progress};
+pub use device::{Device, DeviceChoice};
+pub use error::{Error, Result};
+pub use exact::{Distribution, ExactMean, ExactOutcome, ExactReport, exact};
+pub use gpu::{Adapter, DeviceInfo, DeviceKind, GpuOptions, adapters};
+pub use lattice::Ising;
+pub use mixture::{Mixture, MixtureSpec};
+pub use run::{
+    Ending, Estimate, Histogram, Outcome, Phase, Progress, Run, Settings, sample, sample_with_progress,
+};

@@ -1,0 +1,291 @@
+//! Packs a mixture for `mixture.wgsl`, and runs it.
+
+use super::cpu::START_DENSITY;
+use super::whitened::Whitened;
+use crate::chains::{Binning, Block, Chains, Counter, Plan, Update};
+use crate::gpu::{Binding, Gpu, Header, Kernel, LOOP_BUDGET, Schedule};
+use crate::rng::{self, Purpose};
+use crate::{Error, Result};
+use nalgebra::{DMatrix, DVector};
+use rayon::prelude::*;
+use wgpu::Buffer;
+
+const SHADER: &str = include_str!("../../shaders/mixture.wgsl");
+const WORKGROUP_SIZE: usize = 64;
+/// Every device can bind this much as uniforms, which are the fastest to read.
+const UNIFORM_BYTES: usize = 16 << 10;
+/// Neighbouring chains count into different copies of the histograms, so their atomics do not collide.
+const MIN_HISTOGRAM_COPIES: usize = 32;
+
+/// Four f32 or u32 words.
+type Quad = [u32; 4];
+
+fn quad(value: impl Fn(usize) -> f64) -> Quad {
+    std::array::from_fn(|index| (value(index) as f32).to_bits())
+}
+
+fn vector_quads(vector: &DVector<f64>) -> impl Iterator<Item = Quad> {
+    vector.as_slice().chunks(4).map(|block| quad(|index| block.get(index).copied().unwrap_or(0.0)))
+}
+
+/// The 4×4 tiles of the lower triangle, row by row, each as its four columns.
+fn matrix_quads(matrix: &DMatrix<f64>) -> impl Iterator<Item = Quad> {
+    (0..matrix.nrows().div_ceil(4)).flat_map(move |block| {
+        (0..4 * (block + 1))
+            .map(move |column| quad(|row| matrix.get((4 * block + row, column)).copied().unwrap_or(0.0)))
+    })
+}
+
+fn pack(model: &Whitened, plan: &Plan) -> Vec<Quad> {
+    let mut quads = vec![quad(|_| plan.tuning.step.unwrap_or_default())];
+    quads.extend(matrix_quads(&model.unwhiten));
+    for (term, threshold) in model.terms.iter().zip(model.thresholds(plan.tuning.update)) {
+        let [log_scale, boost, weight] =
+            [term.log_scale, term.boost, term.weight].map(|value| (value as f32).to_bits());
+        quads.push([log_scale, boost, weight, threshold]);
+        quads.extend(
+            vector_quads(&term.mean).chain(matrix_quads(&term.whiten)).chain(matrix_quads(&term.colour)),
+        );
+    }
+    quads
+}
+
+/// The sizes that the shader and its buffers share.
+struct Shape {
+    dimensions: usize,
+    components: usize,
+    blocks: usize,
+    tiles: usize,
+}
+
+impl Shape {
+    fn of(model: &Whitened) -> Self {
+        let blocks = model.dimensions.div_ceil(4);
+        Self {
+            dimensions: model.dimensions,
+            components: model.terms.len(),
+            blocks,
+            tiles: blocks * (blocks + 1) / 2,
+        }
+    }
+
+    fn component_size(&self) -> usize {
+        1 + self.blocks + 8 * self.tiles
+    }
+
+    fn model_size(&self) -> usize {
+        1 + 4 * self.tiles + self.components * self.component_size()
+    }
+
+    fn fits_in_uniforms(&self) -> bool {
+        self.model_size() * size_of::<Quad>() <= UNIFORM_BYTES
+    }
+
+    fn quantities(&self) -> usize {
+        self.dimensions + self.components
+    }
+
+    /// A loop of n rounds counts n + 1 times.
+    fn steps_per_dispatch(&self) -> u64 {
+        let per_product = self.tiles + 2 * self.blocks + 3;
+        let per_step_and_draw = 2 * (self.components + 3) * per_product + 16;
+        ((LOOP_BUDGET - 2 * self.quantities() - 8) / per_step_and_draw).saturating_sub(1) as u64
+    }
+
+    fn header(&self, plan: &Plan) -> Header {
+        let space = if self.fits_in_uniforms() { "uniform" } else { "storage, read" };
+        Header::default()
+            .numbers([
+                ("WORKGROUP_SIZE", WORKGROUP_SIZE),
+                ("CHAINS", plan.chains),
+                ("KEPT", plan.kept_chains),
+                ("HISTOGRAM_COPIES", histogram_copies(plan)),
+                ("DIMENSIONS", self.dimensions),
+                ("BLOCKS", self.blocks),
+                ("COMPONENTS", self.components),
+                ("SEARCH_LEVELS", self.components.next_power_of_two().ilog2().max(1) as usize),
+                ("UNWHITEN", 1),
+                ("FIRST_COMPONENT", 1 + 4 * self.tiles),
+                ("COMPONENT_SIZE", self.component_size()),
+                ("MEAN", 1),
+                ("WHITEN", 1 + self.blocks),
+                ("COLOUR", 1 + self.blocks + 4 * self.tiles),
+            ])
+            .flag("JUMPS", plan.tuning.update == Update::Jumps)
+            .flag("DIRECT", plan.tuning.update == Update::Direct)
+            .line(&format!("@group(0) @binding(1) var<{space}> model: array<vec4u, {}>;", self.model_size()))
+    }
+}
+
+fn histogram_copies(plan: &Plan) -> usize {
+    plan.groups.max(MIN_HISTOGRAM_COPIES)
+}
+
+pub struct GpuChains {
+    kernel: Kernel,
+    shape: Shape,
+    plan: Plan,
+    centre: DVector<f64>,
+    sds: DVector<f64>,
+    steps_made: u64,
+    bins: Buffer,
+    tallies: Buffer,
+    sums: Buffer,
+    counts: Buffer,
+    kept_draws: Buffer,
+}
+
+impl GpuChains {
+    pub fn new(gpu: &Gpu, model: &Whitened, plan: &Plan) -> Result<Self> {
+        let unresolved = |cause: &str| Err(Error::Unsupported(format!("a GPU's f32 cannot resolve {cause}")));
+        if !model.is_resolved_by(f32::EPSILON.into()) {
+            return unresolved(
+                "this mixture: a component is over 16,000 times narrower than its distance from the centre",
+            );
+        }
+        // Rounding may move an edge by a hundredth of a bin.
+        let is_too_fine = |(coordinate, bins): (usize, &Binning)| {
+            let reach = (bins.low - model.centre[coordinate]).abs() + bins.width * bins.bins as f64;
+            reach * f64::from(f32::EPSILON) > 0.01 * bins.width || bins.width < 1e-30 * model.sds[coordinate]
+        };
+        if plan.binnings.iter().enumerate().any(is_too_fine) {
+            return unresolved("histogram bins this narrow");
+        }
+
+        let shape = Shape::of(model);
+        let tallies = gpu.zeroed("the tallies", 2 * plan.chains)?;
+        let sums = gpu.zeroed("the chains' sums", 2 * shape.quantities() * plan.chains)?;
+        let counts =
+            gpu.zeroed("the histograms", histogram_copies(plan) * shape.dimensions * (plan.max_bins + 2))?;
+        let kept_draws =
+            gpu.zeroed("the kept draws", plan.block_draws as usize * plan.kept_chains * shape.dimensions)?;
+        let bins = gpu.zeroed("the bins", 4 * shape.dimensions)?;
+        let parameters = gpu.upload("the parameters", &pack(model, plan))?;
+        let start = model.starts(plan.seed);
+        let chain = |chain: usize| {
+            let head =
+                [rng::stream(plan.seed, Purpose::Update, chain, 0), quad(|index| START_DENSITY[index % 3])];
+            head.into_iter().chain(vector_quads(&start(chain))).collect::<Vec<_>>()
+        };
+        let chains = gpu.upload(
+            "the chains",
+            &(0..plan.chains).into_par_iter().flat_map_iter(chain).collect::<Vec<_>>(),
+        )?;
+
+        let bindings = [
+            if shape.fits_in_uniforms() { Binding::Uniform(&parameters) } else { Binding::Read(&parameters) },
+            Binding::Uniform(&bins),
+            Binding::Write(&chains),
+            Binding::Write(&tallies),
+            Binding::Write(&sums),
+            Binding::Write(&counts),
+            Binding::Write(&kept_draws),
+        ];
+        let kernel = Kernel::new(
+            gpu,
+            &shape.header(plan),
+            SHADER,
+            &["walk"],
+            &bindings,
+            plan.chains.div_ceil(WORKGROUP_SIZE),
+        )?;
+        let (centre, sds) = (model.centre.clone(), model.sds.clone());
+        Ok(Self {
+            kernel,
+            shape,
+            plan: plan.clone(),
+            centre,
+            sds,
+            steps_made: 0,
+            bins,
+            tallies,
+            sums,
+            counts,
+            kept_draws,
+        })
+    }
+
+    fn run(&mut self, steps: u64, thin: Option<u64>) -> Result<()> {
+        let first_step = self.steps_made;
+        self.steps_made += steps;
+        self.kernel.run(Schedule {
+            steps,
+            thin,
+            first_step,
+            steps_per_dispatch: self.shape.steps_per_dispatch(),
+        })
+    }
+}
+
+impl Chains for GpuChains {
+    fn advance(&mut self, steps: u64) -> Result<()> {
+        self.run(steps, None)?;
+        let [tallies] = self.kernel.gpu().drain([(&self.tallies, 2 * self.plan.chains)])?;
+        self.kernel.gpu().accepted(&tallies, |_| steps).map(drop)
+    }
+
+    fn measure(&mut self, draws: u64, thin: u64, binnings: &[Binning]) -> Result<Block> {
+        let scaled: Vec<Binning> =
+            binnings.iter().enumerate().map(|(i, bins)| bins.rescaled(self.centre[i], self.sds[i])).collect();
+        let Counter { axes, mut counts, .. } = Counter::new(&scaled, self.plan.groups);
+        let copies = histogram_copies(&self.plan);
+        let bits = |value: f64| (value as f32).to_bits();
+        let axes: Vec<Quad> = axes
+            .iter()
+            .map(|axis| {
+                [bits(axis.per_unit), bits(axis.shift), bits(axis.last as f64), axis.first_cell as u32]
+            })
+            .collect();
+        self.kernel.gpu().write(&self.bins, &axes);
+        self.run(draws * thin, Some(thin))?;
+
+        let (gpu, plan, dimensions) = (self.kernel.gpu(), &self.plan, self.shape.dimensions);
+        let cells = counts.len() / plan.groups;
+        let [tallies, sums, copied_counts, kept] = gpu.drain([
+            (&self.tallies, 2 * plan.chains),
+            (&self.sums, 2 * self.shape.quantities() * plan.chains),
+            (&self.counts, copies * cells),
+            (&self.kept_draws, draws as usize * plan.kept_chains * dimensions),
+        ])?;
+        for groups in copied_counts.chunks(counts.len()) {
+            counts.iter_mut().zip(groups).for_each(|(count, &more)| *count += u64::from(more));
+        }
+        let real = |&bits: &u32| f64::from(f32::from_bits(bits));
+        let draws_of = |chain: usize| kept.chunks(dimensions).skip(chain).step_by(plan.kept_chains).flatten();
+        Ok(Block {
+            accepted: gpu.accepted(&tallies, |_| draws * (thin + 1))?,
+            sums: sums.iter().map(real).collect(),
+            counts,
+            kept_draws: (0..plan.kept_chains).flat_map(draws_of).map(real).collect(),
+        })
+    }
+
+    fn state_bits(&mut self) -> Result<Option<Vec<u32>>> {
+        Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gpu::testing::{assert_portable, plan};
+    use crate::{Mixture, MixtureSpec};
+
+    #[test]
+    fn shader_translates_for_every_back_end_from_the_smallest_model_to_the_largest() {
+        for (dimensions, components) in [(1, 1), (3, 5), (Mixture::MAX_DIMENSIONS, Mixture::MAX_COMPONENTS)] {
+            let means = vec![vec![0.0; dimensions]; components];
+            let mixture = Mixture::new(&MixtureSpec {
+                means,
+                sds: Some(vec![vec![1.0]; components]),
+                ..Default::default()
+            })
+            .unwrap();
+            let shape = Shape::of(&mixture.whitened);
+            for update in [Update::Metropolis, Update::Jumps, Update::Direct] {
+                assert_eq!(pack(&mixture.whitened, &plan(update, 100)).len(), shape.model_size());
+                assert_portable(&shape.header(&plan(update, 100)), SHADER);
+            }
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The mixture as the kernels see it: centred, and scaled so that a typical component is round.
+//!
+//! That lets one step size serve all directions, and keeps positions small enough for f32.
+
+use super::Component;
+use crate::chains::Update;
+use crate::error::require;
+use crate::rng::{self, Purpose};
+use crate::{Error, Result};
+use nalgebra::{DMatrix, DVector};
+use rand::RngExt;
+
+/// The coarsest spacing of positions, in a component's own standard deviations, that a kernel may use.
+const MAX_SPACING: f64 = 1e-3;
+
+#[derive(Debug, Clone)]
+pub struct Whitened {
+    pub dimensions: usize,
+    /// The mean and sd of each coordinate.
+    pub centre: DVector<f64>,
+    pub sds: DVector<f64>,
+    /// Turns a position into (x − centre) / sds. All matrices here are lower triangular.
+    pub unwhiten: DMatrix<f64>,
+    pub terms: Vec<Term>,
+    /// The largest ratio of a distance that a kernel must hold to a component's width.
+    dynamic_range: f64,
+}
+
+/// One component.
+#[derive(Debug, Clone)]
+pub struct Term {
+    pub weight: f64,
+    /// The logarithm of the weight over the normalising constant.
+    pub log_scale: f64,
+    /// Jumps pick a component in proportion to weight × boost, so that light ones are tried more often.
+    pub boost: f64,
+    pub mean: DVector<f64>,
+    /// Turns standard normals into offsets from the mean, and `whiten` turns them back.
+    pub colour: DMatrix<f64>,
+    pub whiten: DMatrix<f64>,
+}
+
+impl Term {
+    fn log_density(&self, position: &DVector<f64>) -> f64 {
+        self.log_scale - 0.5 * (&self.whiten * (position - &self.mean)).norm_squared()
+    }
+
+    /// How large each coordinate gets within this component.
+    fn reach(&self) -> DVector<f64> {
+        self.mean.abs() + DVector::from_fn(self.mean.len(), |row, _| 4.0 * self.colour.row(row).norm())
+    }
+}
+
+impl Whitened {
+    pub fn new(components: &[Component]) -> Result<Self> {
+        let dimensions = components[0].mean.len();
+        let identity = DMatrix::identity(dimensions, dimensions);
+        let unresolved = || {
+            Error::Input("f64 cannot resolve this mixture: a component is over 10¹² times narrower than its distance from the others".into())
+        };
+
+        let centre: DVector<f64> = components.iter().map(|c| &c.mean * c.weight).sum();
+        let within: DMatrix<f64> = components.iter().map(|c| c.covariance() * c.weight).sum();
+        let between: DVector<f64> =
+            components.iter().map(|c| (&c.mean - &centre).map(|d| c.weight * d * d)).sum();
+        let sds = (within.diagonal() + between).map(f64::sqrt);
+        let frame = within.cholesky().ok_or_else(unresolved)?.unpack();
+
+        let term = |component: &Component| {
+            let colour = frame.solve_lower_triangular(&component.factor)?;
+            Some(Term {
+                weight: component.weight,
+                log_scale: component.weight.max(1e-300).ln() - colour.diagonal().map(f64::ln).sum(),
+                boost: component.weight.max(1e-6).sqrt().recip(),
+                mean: frame.solve_lower_triangular(&(&component.mean - &centre))?,
+                whiten: colour.solve_lower_triangular(&identity)?,
+                colour,
+            })
+        };
+        let terms: Vec<Term> = components.iter().map(term).collect::<Option<_>>().ok_or_else(unresolved)?;
+
+        // Far from a component its density only has to stay finite, which takes far less precision.
+        let farthest = terms.iter().map(|term| term.reach().max()).fold(0.0, f64::max);
+        let range = |term: &Term| (term.whiten.abs() * term.reach().add_scalar(1e-8 * farthest)).max();
+        let dynamic_range = terms.iter().map(range).fold(0.0, f64::max);
+        let unwhiten = DMatrix::from_diagonal(&sds.map(f64::recip)) * frame;
+        let whitened = Self { dimensions, centre, sds, unwhiten, terms, dynamic_range };
+        if !whitened.is_resolved_by(f64::EPSILON) {
+            return Err(unresolved());
+        }
+        let offset = whitened.centre.abs().component_div(&whitened.sds).max();
+        require!(
+            offset <= 1e12,
+            "f64 cannot resolve this mixture: its mean is over 10¹² times its sd. Subtract a constant from the means"
+        );
+        Ok(whitened)
+    }
+
+    pub fn is_resolved_by(&self, epsilon: f64) -> bool {
+        self.dynamic_range * epsilon / 2.0 <= MAX_SPACING
+    }
+
+    /// A component's responsibility at its own mean.
+    pub fn own_responsibility(&self, index: usize) -> f64 {
+        let own = &self.terms[index];
+        self.terms.iter().map(|term| (term.log_density(&own.mean) - own.log_scale).exp()).sum::<f64>().recip()
+    }
+
+    /// A draw of 31 bits picks the last component whose threshold it reaches.
+    pub fn thresholds(&self, update: Update) -> Vec<u32> {
+        let share =
+            |term: &Term| if update == Update::Direct { term.weight } else { term.weight * term.boost };
+        let total: f64 = self.terms.iter().map(share).sum();
+        let mut before = 0.0;
+        let threshold = |term| {
+            let threshold = (before / total * (1u32 << 31) as f64).round() as u32;
+            before += share(term);
+            threshold
+        };
+        self.terms.iter().map(threshold).collect()
+    }
+
+    /// Each chain's start. They are spread over the components, heaviest first and regardless of
+    /// weight, so that chains which cannot cross disagree. Even chains start at a mean, odd ones far out.
+    pub fn starts(&self, seed: u64) -> impl Fn(usize) -> DVector<f64> + Sync {
+        let mut homes: Vec<&Term> = self.terms.iter().filter(|term| term.weight > 0.0).collect();
+        homes.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+        move |chain| {
+            let home = homes[chain / 2 % homes.len()];
+            let mut rng = rng::scalar(rng::stream(seed, Purpose::Start, chain, 0));
+            let spread = 3.0 * (chain % 2) as f64;
+            &home.mean
+                + &home.colour
+                    * DVector::from_fn(self.dimensions, |_, _| spread * rng.random_range(-1.0..1.0))
+        }
+    }
+}

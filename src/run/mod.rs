@@ -1,0 +1,35 @@
+//! The one driver of every model on every device: warm-up, the stop rule and the result.
+
+mod driver;
+mod result;
+mod settings;
+mod summary;
+mod verdict;
+mod window;
+
+pub use driver::{Phase, Progress};
+pub use result::{Ending, Estimate, Histogram, Outcome, Run};
+pub use settings::Settings;
+
+pub(crate) use driver::{Finished, Monitor, drive};
+pub(crate) use settings::{Extras, default_chains};
+
+use crate::{Device, Model, Result};
+use std::ops::ControlFlow;
+
+/// Runs a model's chains and estimates its quantities.
+///
+/// A run that did not converge is still `Ok`: look at [`Run::converged`].
+pub fn sample(model: &dyn Model, settings: &Settings, device: &Device) -> Result<Run> {
+    sample_with_progress(model, settings, device, &mut |_| ControlFlow::Continue(()))
+}
+
+/// Like [`sample`], and calls `monitor` after each block. If it breaks, the run reports what it has.
+pub fn sample_with_progress(
+    model: &dyn Model,
+    settings: &Settings,
+    device: &Device,
+    monitor: Monitor,
+) -> Result<Run> {
+    drive(model, settings, &Extras::default(), device, monitor).map(|finished| finished.run)
+}

@@ -1,0 +1,158 @@
+//! What the user asks of a run, and the plan that follows from it.
+
+use crate::Result;
+use crate::chains::{Binning, MAX_BLOCK_DRAWS, MAX_BLOCK_STEPS, Model, Observables, Plan, Scale, Update};
+use crate::error::require;
+use crate::stats::MIN_UNITS;
+use std::time::Duration;
+
+/// Chains whose draws are traced for the rank-normalised R-hat.
+const KEPT_CHAINS: usize = 64;
+/// The effective draws that a chain needs for its R-hat to fall safely under the limit.
+pub(super) const ESS_PER_CHAIN: f64 = 160.0;
+/// A block's work in spin flips: a fraction of a second on a CPU.
+const BLOCK_COST: u64 = 1 << 32;
+/// However small, a step takes as long as this many flips on a device that is mostly idle.
+const LEAST_STEP_COST: u64 = 1 << 16;
+const BLOCK_BYTES: usize = 16 << 20;
+
+/// How to run. Whatever is `None` is chosen from the model, never from the device.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub chains: Option<usize>,
+    /// Steps discarded per chain. By default, until the chains have forgotten their starts.
+    pub warmup: Option<u64>,
+    /// Measurements per chain. By default, until the run has converged and reached `ess`.
+    pub draws: Option<u64>,
+    /// Steps from one measurement to the next.
+    pub thin: u64,
+    /// The effective sample size to reach: by default 40,000, or 2,500 for spins.
+    pub ess: Option<f64>,
+    pub update: Update,
+    /// By default a fresh one, which the result reports.
+    pub seed: Option<u64>,
+    pub bins: usize,
+    /// The range of every histogram.
+    pub range: Option<(f64, f64)>,
+    /// By default ten minutes if `draws` is `None`, and otherwise none.
+    pub time_limit: Option<Duration>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            chains: None,
+            warmup: None,
+            draws: None,
+            thin: 1,
+            ess: None,
+            update: Update::Auto,
+            seed: None,
+            bins: 60,
+            range: None,
+            time_limit: None,
+        }
+    }
+}
+
+/// What `check` needs of a run beyond the user's settings.
+#[derive(Default)]
+pub(crate) struct Extras {
+    pub kept_chains: Option<usize>,
+    pub groups: Option<usize>,
+    pub binnings: Option<Vec<Binning>>,
+    pub patience: Option<u64>,
+}
+
+/// Enough chains that each needs no more draws than its R-hat does, and more while a step of all
+/// of them costs under `spare_cost`. Fewer than [`MIN_UNITS`] only for the very largest models.
+pub(crate) fn default_chains(scale: &Scale, ess: f64, spare_cost: u64) -> usize {
+    let needed = ((ess / ESS_PER_CHAIN) as usize).min(1 << 17).next_power_of_two();
+    let cheap = ((spare_cost / scale.step_cost) as usize).next_power_of_two().min(1024);
+    let affordable = ((1 << 30) / scale.step_cost).max(1) as usize;
+    needed.max(cheap).max(MIN_UNITS).min(affordable).min(scale.max_chains)
+}
+
+/// The most steps in one block.
+pub(super) fn block_steps(scale: &Scale, chains: usize) -> u64 {
+    (BLOCK_COST / (scale.step_cost * chains as u64).max(LEAST_STEP_COST)).clamp(1, MAX_BLOCK_STEPS)
+}
+
+impl Settings {
+    pub const MAX_CHAINS: usize = 1 << 22;
+    pub const MAX_STEPS: u64 = 1_000_000_000_000_000;
+    pub const MAX_BINS: usize = 10_000;
+
+    pub(crate) fn target_ess(&self, scale: &Scale) -> f64 {
+        self.ess.unwrap_or(scale.default_ess)
+    }
+
+    /// The given seed, or a fresh one small enough to survive any JSON reader.
+    pub(crate) fn seed_or_fresh(&self) -> u64 {
+        self.seed.unwrap_or_else(|| rand::random::<u64>() >> 16)
+    }
+
+    pub(super) fn effective_time_limit(&self) -> Option<Duration> {
+        self.time_limit.or(self.draws.is_none().then_some(Duration::from_secs(600)))
+    }
+
+    /// Refuses settings that are out of range for this model.
+    pub fn validate(&self, model: &dyn Model) -> Result<()> {
+        let max_chains = model.scale().max_chains.min(Self::MAX_CHAINS);
+        let counts = [
+            ("chains", self.chains.map(|chains| chains as u64), 1, max_chains as u64),
+            ("warmup", self.warmup, 0, Self::MAX_STEPS),
+            ("thin", Some(self.thin), 1, 1_000_000_000),
+            ("draws", self.draws, 1, Self::MAX_STEPS / self.thin.max(1)),
+            ("bins", Some(self.bins as u64), 1, Self::MAX_BINS as u64),
+        ];
+        for (name, count, least, most) in counts {
+            let count = count.unwrap_or(least);
+            require!(
+                (least..=most).contains(&count),
+                "--{name} is {count}, but must be from {least} to the limit of {most}"
+            );
+        }
+        if let Some(ess) = self.ess {
+            require!((1.0..=1e15).contains(&ess), "--ess is {ess}, but must be from 1 to the limit of 1e15");
+        }
+        if let Some((from, to)) = self.range {
+            let largest = from.abs().max(to.abs());
+            require!(
+                from < to && largest <= 1e100,
+                "--range is {from}:{to}, but must rise from one finite number to another"
+            );
+            require!(
+                (to - from) / self.bins as f64 > (4.0 * f64::EPSILON * largest).max(1e-100),
+                "--range {from:?}:{to:?} is too narrow for {} bins",
+                self.bins
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn plan(&self, model: &dyn Model, observables: &Observables, extras: &Extras) -> Result<Plan> {
+        self.validate(model)?;
+        let (scale, seed) = (model.scale(), self.seed_or_fresh());
+        let chains = self.chains.unwrap_or_else(|| default_chains(&scale, self.target_ess(&scale), 1 << 16));
+        let kept_chains = extras.kept_chains.unwrap_or(KEPT_CHAINS).min(chains);
+        let bytes_per_draw =
+            chains * scale.bytes_per_draw + kept_chains * observables.histograms * size_of::<f64>();
+        let known_in_advance = || {
+            let binning = |quantity| Some(Binning::over(quantity, self.range.or(quantity.range)?, self.bins));
+            observables.with_histograms().iter().map(binning).collect()
+        };
+        Ok(Plan {
+            seed,
+            chains,
+            tuning: model.tune(self.update, seed)?,
+            kept_chains,
+            groups: extras.groups.unwrap_or(1),
+            block_draws: ((BLOCK_BYTES / bytes_per_draw) as u64)
+                .min(block_steps(&scale, chains))
+                .clamp(1, MAX_BLOCK_DRAWS),
+            max_bins: self.bins,
+            binnings: extras.binnings.clone().or_else(known_in_advance).unwrap_or_default(),
+        })
+    }
+}

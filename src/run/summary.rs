@@ -1,0 +1,115 @@
+//! Estimates and diagnostics of a window of draws.
+
+use crate::chains::{Derived, Observables, Quantity};
+use crate::stats::{Mean, Sums, Trace, Units, rank_split_rhat, split_rhat};
+use rayon::prelude::*;
+
+/// An event that was never seen may still be expected up to three times (the rule of three).
+const UNSEEN_EVENTS: f64 = 3.0;
+
+/// One quantity, in the user's units. Whatever is undefined is NaN.
+pub struct Statistics {
+    pub mean: Mean,
+    pub sd: f64,
+    pub ess: f64,
+    pub rhat: f64,
+    /// The smaller p-value of two tests: that both kinds of start agree, and both halves of the run.
+    pub agreement: f64,
+}
+
+pub struct Summary {
+    pub quantities: Vec<Statistics>,
+    pub derived: Vec<Mean>,
+    /// The smallest effective sample size.
+    pub ess: f64,
+    /// Draws per effective draw of the slowest quantity: twice its integrated autocorrelation time.
+    pub draws_per_ess: f64,
+    pub units: usize,
+    pub draws_per_unit: f64,
+}
+
+impl Summary {
+    pub fn new(observables: &Observables, sums: &Sums) -> Self {
+        let units = sums.units();
+        let moments = units.means();
+        let spread = |(index, quantity): (usize, &Quantity)| {
+            let mean = units.mean(2 * index);
+            let variance = (moments[2 * index + 1] - mean.value.powi(2)).max(0.0);
+            // What is left of a constant is rounding, the same in every chain.
+            let is_constant = variance.sqrt() * quantity.scale <= 1e-6 * quantity.quantum
+                || mean.error <= 1e-15 * mean.value.abs();
+            let most = units.draws() * units.draws().log10().max(1.0);
+            if is_constant {
+                (mean, 0.0, f64::NAN)
+            } else {
+                (mean, variance.sqrt(), (variance / mean.error.powi(2)).clamp(0.0, most))
+            }
+        };
+        let spreads: Vec<_> = observables.quantities.par_iter().enumerate().map(spread).collect();
+        let ess = spreads.iter().map(|&(.., ess)| ess).fold(units.draws(), f64::min);
+        let unseen = |quantum: f64| UNSEEN_EVENTS * quantum / ess;
+
+        let (half_chains, comparisons) = (sums.half_chains(), [sums.units_by_start(), sums.units_by_half()]);
+        let statistics =
+            |(index, (quantity, (mean, sd, own_ess))): (usize, (&Quantity, (Mean, f64, f64)))| {
+                let floor = unseen(quantity.quantum) / quantity.scale;
+                let compare = |[a, b]: &[Units; 2]| {
+                    a.mean(2 * index).widened(2.0 * floor).p_value(b.mean(2 * index).widened(2.0 * floor))
+                };
+                let halves = half_chains
+                    .iter()
+                    .flat_map(Units::iter)
+                    .map(|(draws, sums)| [draws, sums[2 * index], sums[2 * index + 1]]);
+                let Mean { value, error, degrees_of_freedom } = mean.widened(floor);
+                Statistics {
+                    mean: Mean {
+                        value: quantity.offset + quantity.scale * value,
+                        error: quantity.scale * error,
+                        degrees_of_freedom,
+                    },
+                    sd: quantity.scale * sd,
+                    ess: own_ess,
+                    rhat: if sd > 0.0 { split_rhat(halves) } else { f64::NAN },
+                    agreement: comparisons.iter().map(compare).fold(1.0, f64::min),
+                }
+            };
+        Self {
+            quantities: observables.quantities.par_iter().zip(spreads).enumerate().map(statistics).collect(),
+            derived: observables
+                .derived
+                .iter()
+                .map(|derived| estimate(derived, &units).widened(unseen(derived.quantum)))
+                .collect(),
+            ess,
+            draws_per_ess: units.draws() / ess,
+            units: units.len(),
+            draws_per_unit: units.draws() / units.len() as f64,
+        }
+    }
+
+    /// Raises each traced quantity's R-hat to its rank-normalised one, which sees trouble in the tails.
+    pub fn with_ranks(mut self, trace: &Trace) -> Self {
+        self.quantities.par_iter_mut().enumerate().for_each(|(index, statistics)| {
+            if let Some(chains) = trace.chains(index) {
+                statistics.rhat = statistics.rhat.max(rank_split_rhat(chains));
+            }
+        });
+        self
+    }
+
+    /// The first quantity whose starts or halves disagree, by a test with this false-alarm rate in all.
+    pub fn disagreement(&self, false_alarms: f64) -> Option<usize> {
+        let limit = false_alarms / (2 * self.quantities.len()) as f64;
+        self.quantities.iter().position(|statistics| statistics.agreement < limit)
+    }
+}
+
+fn estimate(derived: &Derived, units: &Units) -> Mean {
+    let mean = units.jackknife(&derived.formula);
+    if !derived.is_squared || mean.value.is_nan() {
+        return mean;
+    }
+    // The root's slope is infinite at zero, so its error is the distance to the interval's upper end.
+    let square = mean.value.max(0.0);
+    Mean { value: square.sqrt(), error: (square + mean.error).sqrt() - square.sqrt(), ..mean }
+}

@@ -1,0 +1,28 @@
+//! Numbers as people read them.
+
+/// At most ten significant digits, without trailing zeros, and with an exponent only for extreme sizes.
+pub fn brief(value: f64) -> String {
+    let rounded: f64 = format!("{value:.9e}").parse().unwrap_or(value);
+    if rounded == 0.0 || (1e-5..1e12).contains(&rounded.abs()) {
+        rounded.to_string()
+    } else {
+        format!("{rounded:e}")
+    }
+}
+
+/// The value to the decimal place of the second significant digit of `precision`.
+pub fn to_precision(value: f64, precision: f64) -> String {
+    if !value.is_finite() {
+        return "-".into();
+    }
+    if !(precision.is_finite() && precision > 0.0) {
+        return brief(value);
+    }
+    let place = precision.log10().floor() as i32 - 1;
+    let digits = (value.abs().max(precision).log10().floor() as i32 - place).min(16) as usize;
+    if (-12..=6).contains(&place) {
+        format!("{value:.*}", (-place).max(0) as usize)
+    } else {
+        format!("{value:.digits$e}")
+    }
+}
