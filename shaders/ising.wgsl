@@ -1,5 +1,6 @@
 // Checkerboard updates of 2D Ising lattices, 32 spins to a word. Twin of `lattice/cpu.rs`.
-// `lattice/layout.rs` explains the layout; `lattice/gpu.rs` writes the constants in capitals.
+// `lattice/layout.rs` explains the layout; `lattice/gpu.rs` writes the constants in capitals,
+// and declares the tables `spins`, `streams` and `waves`.
 
 struct Thresholds {
     // A flip's probability by the number of opposed neighbours: its first PLANES bits, then 32 more.
@@ -8,18 +9,17 @@ struct Thresholds {
 }
 
 @group(0) @binding(1) var<uniform> thresholds: Thresholds;
-@group(0) @binding(2) var<storage, read> waves: array<vec4i>;
-@group(0) @binding(3) var<storage, read_write> spins: array<u32>;
-@group(0) @binding(4) var<storage, read_write> streams: array<vec4u>;
 // Per strip: accepted flips, and rows finished.
-@group(0) @binding(5) var<storage, read_write> tallies: array<vec2u>;
-@group(0) @binding(6) var<storage, read_write> records: array<atomic<i32>>;
+@group(0) @binding(2) var<storage, read_write> tallies: array<atomic<u32>>;
+@group(0) @binding(3) var<storage, read_write> records: array<atomic<i32>>;
 
 const LINE = COLUMNS * GROUP_PACKS;
 const RECORD_WORDS = 4u * GROUP_PACKS * PACK_CHAINS;
 
 var<workgroup> totals: array<atomic<i32>, RECORD_WORDS>;
 var<private> tally: vec2u;
+// Read once, because some drivers would read the uniform again for every word.
+var<private> rule: Thresholds;
 
 // The words that one invocation owns: some rows of one column of one pack, in both colours.
 struct Strip {
@@ -40,7 +40,7 @@ fn address(strip: Strip, colour: u32, row: u32, place: u32) -> u32 {
 }
 
 fn word_at(strip: Strip, colour: u32, row: u32) -> u32 {
-    return spins[address(strip, colour, row, strip.place)];
+    return load_spins(address(strip, colour, row, strip.place));
 }
 
 // Short slabs lack the last two rows.
@@ -80,7 +80,7 @@ fn open_window(strip: Strip, other: u32) -> Window {
 fn slide(window: Window, strip: Strip, other: u32, row: u32) -> Window {
     let is_odd_site = ((row + other) & 1u) == 0u;
     let shifted = strip.place + select(LINE - GROUP_PACKS, GROUP_PACKS, is_odd_site);
-    let across = spins[address(strip, other, row, shifted - select(0u, LINE, shifted >= LINE))];
+    let across = load_spins(address(strip, other, row, shifted - select(0u, LINE, shifted >= LINE)));
     let at_seam = select(select(0u, ~LONG_SLABS, row + 3u == ROWS), ~0u, row + 1u == ROWS);
     let below = choose(at_seam, window.seam, word_at(strip, other, min(row + 1u, ROWS - 1u)));
     return Window(window.beside, window.below, across, below, window.seam);
@@ -95,8 +95,8 @@ fn count_opposed(spin: u32, window: Window) -> vec3u {
     return vec3u(a ^ b ^ c ^ d, (a & b) ^ (c & d) ^ ((a ^ b) & (c ^ d)), a & b & c & d);
 }
 
-// Flips each live spin whose uniform number is below its threshold. The 32 comparisons run
-// together, one bit-plane per random word, and the few still tied after that finish singly.
+// Each spin tosses coins until one comes up heads, and flips if that binary digit of its
+// probability is 1. A random word tosses for all 32, and the few left over finish singly.
 fn decide_flips(opposed: vec3u, live: u32) -> u32 {
     let up_to_three = vec4u(
         ~(opposed.x | opposed.y | opposed.z),
@@ -105,26 +105,25 @@ fn decide_flips(opposed: vec3u, live: u32) -> u32 {
         opposed.x & opposed.y,
     );
     var flips = 0u;
-    var tied = live;
+    var undecided = live;
     for (var plane = 0u; plane < PLANES; plane++) {
         let bit = 1u << (PLANES - 1u - plane);
-        let chosen = select(vec4u(), up_to_three, (thresholds.leading[0] & vec4u(bit)) != vec4u());
-        let four = select(0u, opposed.z, (thresholds.leading[1].x & bit) != 0u);
-        let threshold = chosen.x | chosen.y | chosen.z | chosen.w | four;
-        let decided = tied & (random_word() ^ threshold);
-        flips |= decided & threshold;
-        tied ^= decided;
+        let chosen = select(vec4u(), up_to_three, (rule.leading[0] & vec4u(bit)) != vec4u());
+        let four = select(0u, opposed.z, (rule.leading[1].x & bit) != 0u);
+        let decided = undecided & random_word();
+        flips |= decided & (chosen.x | chosen.y | chosen.z | chosen.w | four);
+        undecided ^= decided;
     }
     // Tested at the end, because software drivers run a loop's body once more to find it finished.
     loop {
-        let lowest = tied & (0u - tied);
-        let chosen = select(vec4u(), thresholds.trailing[0], (up_to_three & vec4u(lowest)) != vec4u());
-        let four = select(0u, thresholds.trailing[1].x, (opposed.z & lowest) != 0u);
+        let lowest = undecided & (0u - undecided);
+        let chosen = select(vec4u(), rule.trailing[0], (up_to_three & vec4u(lowest)) != vec4u());
+        let four = select(0u, rule.trailing[1].x, (opposed.z & lowest) != 0u);
         let before = pcg;
         flips |= select(0u, lowest, random_word() < (chosen.x | chosen.y | chosen.z | chosen.w | four));
-        pcg = select(before, pcg, tied != 0u);
-        tied ^= lowest;
-        if tied == 0u {
+        pcg = select(before, pcg, undecided != 0u);
+        undecided ^= lowest;
+        if undecided == 0u {
             break;
         }
     }
@@ -138,7 +137,7 @@ fn update(strip: Strip, colour: u32) {
         window = slide(window, strip, 1u - colour, row);
         let spin = word_at(strip, colour, row);
         let flips = decide_flips(count_opposed(spin, window), live_bits(strip, row));
-        spins[address(strip, colour, row, strip.place)] = spin ^ flips;
+        store_spins(address(strip, colour, row, strip.place), spin ^ flips);
         tally += vec2u(countOneBits(flips), 1u);
         row++;
         if row == strip.end_row {
@@ -170,7 +169,7 @@ fn measure(strip: Strip) {
         tally.y++;
     }
 
-    let wave = waves[strip.place / GROUP_PACKS];
+    let wave = bitcast<vec4i>(load_waves(strip.place / GROUP_PACKS));
     for (var chain = 0u; chain < PACK_CHAINS; chain++) {
         var count = vec3i();
         for (var plane = 0u; plane < COUNTER_PLANES; plane++) {
@@ -196,18 +195,19 @@ fn run(workgroup: u32, thread: u32, measures: bool) {
     let pack = group * GROUP_PACKS + in_group % GROUP_PACKS;
     let live = select(select(0u, LAST_PACK_BITS, pack + 1u == PACKS), ~0u, pack + 1u < PACKS);
     let strip = Strip(group, in_group % LINE, first_row, min(first_row + STRIP_ROWS, ROWS), live);
+    rule = thresholds;
     if exists {
-        pcg = streams[index];
-        tally = tallies[index];
+        pcg = load_streams(index);
     }
 
+    let leg = this_leg;
     for (var draw = leg.first_draw; draw < leg.first_draw + leg.draws; draw++) {
         for (var step = 0u; step < leg.steps; step++) {
             if exists {
                 update(strip, (leg.phase + step) & 1u);
             }
             if GROUP_TILES == 1u {
-                storageBarrier();
+                share_spins();
             }
         }
         if measures {
@@ -219,13 +219,14 @@ fn run(workgroup: u32, thread: u32, measures: bool) {
                 atomicAdd(&records[(draw * GROUPS + group) * RECORD_WORDS + word], atomicExchange(&totals[word], 0));
             }
             workgroupBarrier();
-            storageBarrier();
+            share_spins();
         }
     }
 
     if exists {
-        streams[index] = pcg;
-        tallies[index] = tally;
+        store_streams(index, pcg);
+        atomicAdd(&tallies[2u * index], tally.x);
+        atomicAdd(&tallies[2u * index + 1u], tally.y);
     }
 }
 

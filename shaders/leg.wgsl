@@ -10,7 +10,8 @@ struct Leg {
     phase: u32,
 }
 
-@group(0) @binding(0) var<uniform> leg: Leg;
+// Kernels copy it before their loops, where some drivers would fetch it again and again.
+@group(0) @binding(0) var<uniform> this_leg: Leg;
 
 // Large dispatches are folded into rows, because one dimension ends at 65,535 workgroups.
 fn workgroup_index(id: vec3u, count: vec3u) -> u32 {

@@ -1,10 +1,10 @@
-// One chain on a Gaussian mixture per invocation, in whitened coordinates. Twin of `mixture/cpu.rs`.
-// `mixture/gpu.rs` writes the constants in capitals, and declares and packs `model`.
+// One chain on a Gaussian mixture per invocation, in whitened coordinates. Twin of `mixture/walker.rs`.
+// `mixture/gpu.rs` writes the constants in capitals, and declares and packs the table `parameters`.
 
 // Coordinates come in blocks of four, and matrices in 4×4 tiles of their lower triangle.
 alias Point = array<vec4f, BLOCKS>;
 
-// The density is e^peak · mass, and that of the jump proposal e^peak · jump_mass.
+// The density is 2^peak · mass, and that of the jump proposal 2^peak · jump_mass.
 struct Density {
     peak: f32,
     mass: f32,
@@ -25,39 +25,59 @@ struct Bins {
     first_cell: u32,
 }
 
-@group(0) @binding(2) var<uniform> bins: array<Bins, DIMENSIONS>;
-@group(0) @binding(3) var<storage, read_write> chains: array<Chain>;
+@group(0) @binding(1) var<uniform> bins: array<Bins, DIMENSIONS>;
+@group(0) @binding(2) var<storage, read_write> chains: array<Chain>;
 // Per chain: accepted proposals, and steps and draws finished.
-@group(0) @binding(4) var<storage, read_write> tallies: array<vec2u>;
+@group(0) @binding(3) var<storage, read_write> tallies: array<vec2u>;
 // Per chain and quantity: the sum, and the sum of squares.
-@group(0) @binding(5) var<storage, read_write> sums: array<vec2f>;
-@group(0) @binding(6) var<storage, read_write> counts: array<atomic<u32>>;
-@group(0) @binding(7) var<storage, read_write> kept_draws: array<f32>;
+@group(0) @binding(4) var<storage, read_write> sums: array<vec2f>;
+@group(0) @binding(5) var<storage, read_write> counts: array<atomic<u32>>;
+@group(0) @binding(6) var<storage, read_write> kept_draws: array<f32>;
 
 var<private> position: Point;
 var<private> density: Density;
 var<private> coordinate_sums: array<vec2f, DIMENSIONS>;
 var<private> weight_sums: array<vec2f, COMPONENTS>;
 
-fn parameter(index: u32) -> vec4f {
-    return bitcast<vec4f>(model[index]);
+// A small model is read once, because some drivers would fetch a uniform again at every step.
+const IS_SMALL = COMPONENTS * DIMENSIONS <= 8u && BLOCKS == 1u;
+var<private> cached: array<vec4f, select(1u, FIRST_COMPONENT + COMPONENTS * COMPONENT_SIZE, IS_SMALL)>;
+
+fn cache_parameters() {
+    for (var index = 0u; index < FIRST_COMPONENT; index++) {
+        cached[index] = parameter(index, false);
+    }
+    for (var component = 0u; component < COMPONENTS; component++) {
+        for (var part = 0u; part < COLOUR; part++) {
+            cached[header(component) + part] = parameter(header(component) + part, false);
+        }
+    }
 }
 
-// Log of the weighted normalising constant, jump boost, weight, and the bits of the threshold.
+// `is_shared` says that every chain asks for the same index.
+fn parameter(index: u32, is_shared: bool) -> vec4f {
+    if IS_SMALL && is_shared {
+        return cached[index];
+    }
+    return bitcast<vec4f>(load_parameters(index));
+}
+
+// Where a component's log scale, jump boost, weight and threshold are. Its vectors follow.
 fn header(component: u32) -> u32 {
     return FIRST_COMPONENT + component * COMPONENT_SIZE;
 }
 
 // One block of a lower-triangular matrix times a point. Low dimensions skip the padding.
-fn product(matrix: u32, block: u32, point: ptr<function, Point>) -> vec4f {
+fn product(matrix: u32, block: u32, point: ptr<function, Point>, is_shared: bool) -> vec4f {
     var sum = vec4f();
-    for (var column = 0u; column <= block; column++) {
+    // A bound that is plainly constant lets drivers unroll this loop and those around it.
+    for (var column = 0u; column < select(block + 1u, 1u, BLOCKS == 1u); column++) {
         let tile = matrix + 4u * (block * (block + 1u) / 2u + column);
         let factor = (*point)[column];
-        sum += parameter(tile) * factor.x;
-        if DIMENSIONS > 1u { sum += parameter(tile + 1u) * factor.y; }
-        if DIMENSIONS > 2u { sum += parameter(tile + 2u) * factor.z; }
-        if DIMENSIONS > 3u { sum += parameter(tile + 3u) * factor.w; }
+        sum += parameter(tile, is_shared) * factor.x;
+        if DIMENSIONS > 1u { sum += parameter(tile + 1u, is_shared) * factor.y; }
+        if DIMENSIONS > 2u { sum += parameter(tile + 2u, is_shared) * factor.z; }
+        if DIMENSIONS > 3u { sum += parameter(tile + 3u, is_shared) * factor.w; }
     }
     return select(vec4f(), sum, vec4u(0u, 1u, 2u, 3u) < vec4u(DIMENSIONS));
 }
@@ -66,23 +86,23 @@ fn log_term(component: u32, point: ptr<function, Point>) -> f32 {
     var offset: Point;
     var distance = 0.0;
     for (var block = 0u; block < BLOCKS; block++) {
-        offset[block] = (*point)[block] - parameter(header(component) + MEAN + block);
-        let standard = product(header(component) + WHITEN, block, &offset);
+        offset[block] = (*point)[block] - parameter(header(component) + MEAN + block, true);
+        let standard = product(header(component) + WHITEN, block, &offset, true);
         distance += dot(standard, standard);
     }
-    return parameter(header(component)).x - 0.5 * distance;
+    return parameter(header(component), true).x - distance;
 }
 
 // A running log-sum-exp: the sums are rescaled whenever a larger term appears.
 fn density_at(point: ptr<function, Point>) -> Density {
-    var sum = Density(log_term(0u, point), 1.0, parameter(header(0u)).y);
+    var sum = Density(log_term(0u, point), 1.0, parameter(header(0u), true).y);
     for (var component = 1u; component < COMPONENTS; component++) {
         let term = log_term(component, point);
-        let ratio = exp(-min(abs(term - sum.peak), 80.0));
+        let ratio = exp2(-abs(term - sum.peak));
         let scales = select(vec2f(1.0, ratio), vec2f(ratio, 1.0), term > sum.peak);
         sum.peak = max(sum.peak, term);
         sum.mass = sum.mass * scales.x + scales.y;
-        sum.jump_mass = sum.jump_mass * scales.x + scales.y * parameter(header(component)).y;
+        sum.jump_mass = sum.jump_mass * scales.x + scales.y * parameter(header(component), true).y;
     }
     return sum;
 }
@@ -111,7 +131,7 @@ fn propose_walk() -> Point {
         if 4u * block + 1u < DIMENSIONS { step.y = random_signed(); }
         if 4u * block + 2u < DIMENSIONS { step.z = random_signed(); }
         if 4u * block + 3u < DIMENSIONS { step.w = random_signed(); }
-        proposal[block] = position[block] + parameter(0u).x * step;
+        proposal[block] = position[block] + parameter(0u, true).x * step;
     }
     return proposal;
 }
@@ -122,7 +142,7 @@ fn propose_jump() -> Point {
     var component = 0u;
     for (var level = 0u; level < SEARCH_LEVELS; level++) {
         let candidate = min(component + (1u << (SEARCH_LEVELS - 1u - level)), COMPONENTS - 1u);
-        component = select(component, candidate, word >= model[header(candidate)].w);
+        component = select(component, candidate, word >= load_parameters(header(candidate)).w);
     }
     var normals: Point;
     var proposal: Point;
@@ -130,7 +150,7 @@ fn propose_jump() -> Point {
         var normal = vec4f(random_normal_pair(), 0.0, 0.0);
         if 4u * block + 2u < DIMENSIONS { normal = vec4f(normal.xy, random_normal_pair()); }
         normals[block] = normal;
-        proposal[block] = parameter(header(component) + MEAN + block) + product(header(component) + COLOUR, block, &normals);
+        proposal[block] = parameter(header(component) + MEAN + block, false) + product(header(component) + COLOUR, block, &normals, false);
     }
     return proposal;
 }
@@ -148,7 +168,7 @@ fn advance(jumps: bool) -> bool {
     if !DIRECT {
         // For a jump the peaks cancel against the Hastings ratio q(x) / q(x').
         let hastings = density.jump_mass / proposed.jump_mass;
-        let factor = select(exp(clamp(proposed.peak - density.peak, -80.0, 60.0)), hastings, jumps);
+        let factor = select(exp2(min(proposed.peak - density.peak, 64.0)), hastings, jumps);
         accepted = random_unit() * density.mass < proposed.mass * factor;
     }
     if accepted {
@@ -175,16 +195,16 @@ fn record(chain: u32, draw: u32, coordinate: u32, value: f32) {
 fn measure(chain: u32, draw: u32) {
     var point = position;
     for (var block = 0u; block < BLOCKS; block++) {
-        let values = product(UNWHITEN, block, &point);
+        let values = product(UNWHITEN, block, &point, true);
         record(chain, draw, 4u * block, values.x);
         if DIMENSIONS > 1u { record(chain, draw, 4u * block + 1u, values.y); }
         if DIMENSIONS > 2u { record(chain, draw, 4u * block + 2u, values.z); }
         if DIMENSIONS > 3u { record(chain, draw, 4u * block + 3u, values.w); }
     }
     for (var component = 0u; component < COMPONENTS; component++) {
-        let responsibility = exp(max(log_term(component, &point) - density.peak, -80.0)) / density.mass;
+        let responsibility = exp2(log_term(component, &point) - density.peak) / density.mass;
         // Centred on the weight, so that the sums stay small in f32.
-        let value = responsibility - parameter(header(component)).z;
+        let value = responsibility - parameter(header(component), true).z;
         weight_sums[component] += vec2f(value, value * value);
     }
 }
@@ -195,6 +215,9 @@ fn walk(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) count: vec3u,
     if chain >= CHAINS {
         return;
     }
+    if IS_SMALL {
+        cache_parameters();
+    }
     let first_sum = chain * (DIMENSIONS + COMPONENTS);
     let stored = chains[chain].density;
     pcg = chains[chain].stream;
@@ -204,6 +227,7 @@ fn walk(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) count: vec3u,
     for (var i = 0u; i < DIMENSIONS; i++) { coordinate_sums[i] = sums[first_sum + i]; }
     for (var i = 0u; i < COMPONENTS; i++) { weight_sums[i] = sums[first_sum + DIMENSIONS + i]; }
 
+    let leg = this_leg;
     for (var draw = 0u; draw < leg.draws; draw++) {
         for (var step = 0u; step < leg.steps; step++) {
             let is_odd_step = ((leg.phase + draw * leg.steps + step) & 1u) == 1u;

@@ -33,17 +33,16 @@ impl FromStr for DeviceChoice {
             "cpu" => Ok(Self::Cpu),
             "gpu" => Ok(Self::Gpu),
             "hardware" => Ok(Self::Hardware),
-            other => other
-                .parse()
-                .ok()
-                .map(Self::Index)
-                .or_else(|| pci_address(other).map(Self::Pci))
-                .ok_or_else(|| {
-                    Error::Input(
+            other => {
+                other.parse().ok().map(Self::Index).or_else(|| pci_address(other).map(Self::Pci)).ok_or_else(
+                    || {
+                        Error::Input(
                         "expected auto, cpu, gpu, hardware, an index or a PCI address such as 0000:3b:00.0"
                             .into(),
                     )
-                }),
+                    },
+                )
+            }
         }
     }
 }

@@ -118,7 +118,9 @@ pub trait Chains {
     fn measure(&mut self, draws: u64, thin: u64, binnings: &[Binning]) -> Result<Block>;
 
     /// Every chain's state in a form that all devices share, for models that use integers alone.
-    fn state_bits(&mut self) -> Result<Option<Vec<u32>>>;
+    fn state_bits(&mut self) -> Result<Option<Vec<u32>>> {
+        Ok(None)
+    }
 }
 
 /// A validated distribution that can be sampled. Its `Display` says in one line what it is.

@@ -43,17 +43,16 @@ impl Gpu {
         self.queue.write_buffer(buffer, 0, bytemuck::cast_slice(data));
     }
 
-    /// The first so many words of each buffer.
-    pub(crate) fn read<const N: usize>(&self, parts: [(&Buffer, usize); N]) -> Result<[Vec<u32>; N]> {
-        self.download(parts, false)
-    }
-
-    /// Like [`Self::read`], and leaves those words zero.
+    /// The first so many words of each buffer, which are left zero.
     pub(crate) fn drain<const N: usize>(&self, parts: [(&Buffer, usize); N]) -> Result<[Vec<u32>; N]> {
         self.download(parts, true)
     }
 
-    fn download<const N: usize>(&self, parts: [(&Buffer, usize); N], clear: bool) -> Result<[Vec<u32>; N]> {
+    pub(super) fn download<const N: usize>(
+        &self,
+        parts: [(&Buffer, usize); N],
+        clear: bool,
+    ) -> Result<[Vec<u32>; N]> {
         let mut encoder = self.device.create_command_encoder(&Default::default());
         let copies = parts.map(|(buffer, words)| {
             let size = 4 * words as u64;
@@ -75,7 +74,7 @@ impl Gpu {
         Ok(contents)
     }
 
-    fn allocate(&self, size: u64, usage: BufferUsages) -> Buffer {
+    pub(super) fn allocate(&self, size: u64, usage: BufferUsages) -> Buffer {
         self.device.create_buffer(&wgpu::BufferDescriptor {
             label: None,
             size,

@@ -1,6 +1,7 @@
 //! Compiles a shader, binds its buffers and submits dispatches.
 
-use super::{Gpu, Leg};
+use super::table::{Memory, Shape, Space};
+use super::{Gpu, Leg, Table};
 use crate::Result;
 use std::fmt::Write;
 use wgpu::{Buffer, BufferBindingType};
@@ -9,43 +10,51 @@ use wgpu::{Buffer, BufferBindingType};
 pub(super) const MAX_DISPATCHES: usize = 1024;
 /// Each dispatch reads its own [`Leg`] at a multiple of the largest alignment that a device may ask for.
 const LEG_WORDS: usize = 64;
+const FIRST_TABLE_BINDING: usize = 16;
 const MAX_WORKGROUPS_PER_ROW: usize = 65_535;
 
-/// The constants and declarations that go before a shader's text.
-#[derive(Default)]
-pub struct Header(String);
+/// A shader's text, and the constants and tables that it is written against.
+pub struct Shader {
+    body: &'static str,
+    constants: String,
+    /// Bound after the buffers that the body declares itself.
+    tables: Vec<Shape>,
+}
 
-impl Header {
+impl Shader {
+    pub fn new(body: &'static str, tables: &[Shape]) -> Self {
+        Self { body, constants: String::new(), tables: tables.to_vec() }
+    }
+
     pub fn numbers<const N: usize>(mut self, constants: [(&str, usize); N]) -> Self {
-        constants.iter().for_each(|(name, value)| _ = writeln!(self.0, "const {name} = {value}u;"));
+        constants.iter().for_each(|(name, value)| _ = writeln!(self.constants, "const {name} = {value}u;"));
         self
     }
 
-    pub fn flag(self, name: &str, value: bool) -> Self {
-        self.line(&format!("const {name} = {value};"))
-    }
-
-    pub fn line(mut self, line: &str) -> Self {
-        _ = writeln!(self.0, "{line}");
+    pub fn flag(mut self, name: &str, value: bool) -> Self {
+        _ = writeln!(self.constants, "const {name} = {value};");
         self
     }
 
     /// The whole shader, with the generator and the other shared code.
-    pub fn source(&self, body: &str, has_64_bit_integers: bool) -> String {
+    pub fn source(&self, has_64_bit_integers: bool, prefers_textures: bool) -> String {
         let wide = match has_64_bit_integers {
             true => include_str!("../../shaders/wide_native.wgsl"),
             false => include_str!("../../shaders/wide_portable.wgsl"),
         };
-        [&self.0, wide, include_str!("../../shaders/pcg.wgsl"), include_str!("../../shaders/leg.wgsl"), body]
-            .concat()
+        let declare =
+            |(binding, table): (usize, &Shape)| table.declaration(binding, table.space(prefers_textures));
+        let tables: String = (FIRST_TABLE_BINDING..).zip(&self.tables).map(declare).collect();
+        let shared = [include_str!("../../shaders/pcg.wgsl"), include_str!("../../shaders/leg.wgsl")];
+        [&self.constants, &tables, wide, shared[0], shared[1], self.body].concat()
     }
 }
 
+/// A buffer that the shader declares itself. They are numbered from 1.
 #[derive(Clone, Copy)]
 pub enum Binding<'a> {
     Uniform(&'a Buffer),
-    Read(&'a Buffer),
-    Write(&'a Buffer),
+    Storage(&'a Buffer),
 }
 
 /// A shader's entry points, bound to their buffers.
@@ -60,17 +69,18 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// `bindings` are numbered from 1. A measured [`Leg`] runs the last of `entries`, any other the first.
+    /// A measured [`Leg`] runs the last of `entries`, and any other the first.
     pub fn new(
         gpu: &Gpu,
-        header: &Header,
-        body: &str,
+        shader: &Shader,
         entries: &[&str],
-        bindings: &[Binding],
+        buffers: &[Binding],
+        tables: &[&Table],
         workgroups: usize,
     ) -> Result<Self> {
         let device = &gpu.device;
-        let source = header.source(body, device.features().contains(wgpu::Features::SHADER_INT64));
+        let source =
+            shader.source(device.features().contains(wgpu::Features::SHADER_INT64), gpu.prefers_textures);
         #[cfg(test)]
         let source = gpu.patched(source);
         let descriptor =
@@ -82,7 +92,7 @@ impl Kernel {
         let module = unsafe { device.create_shader_module_trusted(descriptor, checks) };
 
         let legs = gpu.zeroed("the dispatches", MAX_DISPATCHES * LEG_WORDS)?;
-        let (layout, bind_group) = bind(device, &legs, bindings);
+        let (layout, bind_group) = bind(device, &legs, buffers, tables);
         let layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
             label: None,
             bind_group_layouts: &[Some(&layout)],
@@ -132,26 +142,49 @@ impl Kernel {
 fn bind(
     device: &wgpu::Device,
     legs: &Buffer,
-    bindings: &[Binding],
+    buffers: &[Binding],
+    tables: &[&Table],
 ) -> (wgpu::BindGroupLayout, wgpu::BindGroup) {
     let (mut kinds, mut entries) = (Vec::new(), Vec::new());
-    for (binding, &given) in (0..).zip([Binding::Uniform(legs)].iter().chain(bindings)) {
-        let (buffer, ty) = match given {
-            Binding::Uniform(buffer) => (buffer, BufferBindingType::Uniform),
-            Binding::Read(buffer) => (buffer, BufferBindingType::Storage { read_only: true }),
-            Binding::Write(buffer) => (buffer, BufferBindingType::Storage { read_only: false }),
-        };
-        let is_leg = binding == 0;
-        let ty = wgpu::BindingType::Buffer { ty, has_dynamic_offset: is_leg, min_binding_size: None };
-        kinds.push(wgpu::BindGroupLayoutEntry {
-            binding,
-            visibility: wgpu::ShaderStages::COMPUTE,
-            ty,
-            count: None,
-        });
-        let size = wgpu::BufferSize::new(4 * LEG_WORDS as u64).filter(|_| is_leg);
-        let resource = wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer, offset: 0, size });
+    let mut add = |binding: usize, ty, resource| {
+        let (binding, visibility) = (binding as u32, wgpu::ShaderStages::COMPUTE);
+        kinds.push(wgpu::BindGroupLayoutEntry { binding, visibility, ty, count: None });
         entries.push(wgpu::BindGroupEntry { binding, resource });
+    };
+    let buffer_type =
+        |ty, has_dynamic_offset| wgpu::BindingType::Buffer { ty, has_dynamic_offset, min_binding_size: None };
+    let storage = |read_only| buffer_type(BufferBindingType::Storage { read_only }, false);
+    let uniform = buffer_type(BufferBindingType::Uniform, false);
+
+    let one_leg =
+        wgpu::BufferBinding { buffer: legs, offset: 0, size: wgpu::BufferSize::new(4 * LEG_WORDS as u64) };
+    add(0, buffer_type(BufferBindingType::Uniform, true), wgpu::BindingResource::Buffer(one_leg));
+    for (binding, buffer) in (1..).zip(buffers) {
+        match buffer {
+            Binding::Uniform(buffer) => add(binding, uniform, buffer.as_entire_binding()),
+            Binding::Storage(buffer) => add(binding, storage(false), buffer.as_entire_binding()),
+        }
+    }
+    for (binding, Table { shape, memory }) in (FIRST_TABLE_BINDING..).zip(tables) {
+        match memory {
+            Memory::Buffer(buffer) if shape.space(false) == Space::Uniform => {
+                add(binding, uniform, buffer.as_entire_binding())
+            }
+            Memory::Buffer(buffer) => add(binding, storage(!shape.is_written), buffer.as_entire_binding()),
+            Memory::Texture(view) => {
+                let access = if shape.is_written {
+                    wgpu::StorageTextureAccess::ReadWrite
+                } else {
+                    wgpu::StorageTextureAccess::ReadOnly
+                };
+                let ty = wgpu::BindingType::StorageTexture {
+                    access,
+                    format: shape.format(),
+                    view_dimension: wgpu::TextureViewDimension::D2,
+                };
+                add(binding, ty, wgpu::BindingResource::TextureView(view));
+            }
+        }
     }
     let layout =
         device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &kinds });

@@ -4,12 +4,14 @@ mod adapters;
 mod buffers;
 mod kernel;
 mod slices;
+mod table;
 #[cfg(test)]
 pub(crate) mod testing;
 
 pub use adapters::{Adapter, DeviceInfo, DeviceKind, adapters};
-pub use kernel::{Binding, Header, Kernel};
+pub use kernel::{Binding, Kernel, Shader};
 pub use slices::{LOOP_BUDGET, Leg, Schedule};
+pub use table::{Shape as TableShape, Table};
 
 use crate::{Error, Result};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -18,7 +20,7 @@ use std::sync::{Arc, OnceLock};
 /// Choices that may change a GPU's speed, and never its results.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct GpuOptions {
-    /// Leave optional features, such as 64-bit integers, unused.
+    /// Use only what every device has: no 64-bit integers, and nothing tuned to one driver.
     pub portable: bool,
     /// Submit this many steps at a time, in place of slices sized by their measured time.
     pub slice_steps: Option<u64>,
@@ -31,6 +33,8 @@ pub struct Gpu {
     queue: wgpu::Queue,
     info: DeviceInfo,
     options: GpuOptions,
+    /// See [`Table`].
+    prefers_textures: bool,
     /// The first error that the device reported. wgpu would otherwise panic on it.
     fault: Arc<OnceLock<String>>,
     /// Text to replace in every shader, by which tests plant faults.
@@ -40,9 +44,14 @@ pub struct Gpu {
 
 impl Gpu {
     pub fn open(adapter: &Adapter, options: GpuOptions) -> Result<Self> {
-        let optional = if options.portable { wgpu::Features::empty() } else { wgpu::Features::SHADER_INT64 };
+        let (info, offered) = (adapter.inner.get_info(), adapter.inner.features());
+        let is_lavapipe = info.backend == wgpu::Backend::Vulkan && info.driver == "llvmpipe";
+        let prefers_textures = is_lavapipe && !options.portable;
+        let mut features = wgpu::Features::empty();
+        features.set(wgpu::Features::SHADER_INT64, !options.portable);
+        features.set(wgpu::Features::TEXTURE_ADAPTER_SPECIFIC_FORMAT_FEATURES, prefers_textures);
         let descriptor = wgpu::DeviceDescriptor {
-            required_features: adapter.inner.features() & optional,
+            required_features: offered & features,
             required_limits: adapter.inner.limits(),
             memory_hints: wgpu::MemoryHints::MemoryUsage,
             ..Default::default()
@@ -61,6 +70,7 @@ impl Gpu {
             queue,
             info: adapter.info.clone(),
             options,
+            prefers_textures,
             fault,
             #[cfg(test)]
             patches: Vec::new(),

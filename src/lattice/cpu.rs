@@ -30,8 +30,8 @@ pub struct CpuChains {
 struct Rule {
     layout: Layout,
     thresholds: Thresholds,
-    /// By plane and number of opposed neighbours: all ones where the threshold has that bit.
-    plane_masks: [[u32; 5]; PLANES],
+    /// By binary digit: bit n is set if a spin with n opposed neighbours has a 1 there.
+    digit_sets: [usize; PLANES],
     /// By place: the four parts of [`records::waves`].
     waves: [Vec<i32>; 4],
     wave_shift: u32,
@@ -48,8 +48,8 @@ impl CpuChains {
         let layout = single.grouped(GOOD_LINE.div_ceil(single.columns).min(per_thread), LANES);
 
         let thresholds = Thresholds::new(plan.tuning.update, ising.beta);
-        let mask = |plane: usize, opposed: usize| {
-            (thresholds.leading[opposed] >> (PLANES - 1 - plane) & 1) * u32::MAX
+        let digit = |plane: usize, opposed: usize| {
+            (thresholds.leading[opposed] as usize >> (PLANES - 1 - plane) & 1) << opposed
         };
         let waves = records::waves(ising);
         let wave =
@@ -60,7 +60,7 @@ impl CpuChains {
         let rule = Rule {
             layout,
             thresholds,
-            plane_masks: std::array::from_fn(|plane| std::array::from_fn(|opposed| mask(plane, opposed))),
+            digit_sets: std::array::from_fn(|plane| (0..5).map(|opposed| digit(plane, opposed)).sum()),
             waves: std::array::from_fn(|part| (0..layout.stride).map(|place| wave(part, place)).collect()),
             wave_shift: records::wave_shift(ising),
             live: [0, layout.groups() - 1]
@@ -165,6 +165,16 @@ fn count_opposed<S: Simd>(spin: Words<S>, neighbours: [&[u32]; 4], vector: usize
     [a ^ b ^ c ^ d, (a & b) ^ (c & d) ^ ((a ^ b) & (c ^ d)), a & b & c & d]
 }
 
+/// The union of each subset of the classes.
+#[inline(always)]
+fn unions<S: Simd, const SUBSETS: usize>(classes: &[Words<S>]) -> [Words<S>; SUBSETS] {
+    let mut unions = [Words::splat(classes[0].simd, 0); SUBSETS];
+    for subset in 1..SUBSETS {
+        unions[subset] = unions[subset & (subset - 1)] | classes[subset.trailing_zeros() as usize];
+    }
+    unions
+}
+
 impl Rule {
     /// The lines beside, above, below and across from one row of `colour`, out of the other colour's words.
     #[inline(always)]
@@ -212,8 +222,8 @@ impl Rule {
         [line(row), above, below, across]
     }
 
-    /// Flips each live spin whose uniform number is below its threshold. The 32 comparisons run
-    /// together, one bit-plane per random word, and the few still tied after that finish singly.
+    /// Each spin tosses coins until one comes up heads, and flips if that binary digit of its
+    /// probability is 1. A random word tosses for all 32, and the few left over finish singly.
     #[inline(always)]
     fn decide_flips<S: Simd>(
         &self,
@@ -223,25 +233,22 @@ impl Rule {
     ) -> Words<S> {
         let zero = Words::splat(live.simd, 0);
         let classes = [!(ones | twos | fours), ones & !twos, !ones & twos, ones & twos, fours];
-        let (mut flips, mut tied) = (zero, live);
-        for masks in &self.plane_masks {
-            let mut threshold = zero;
-            for (&class, &mask) in classes.iter().zip(masks) {
-                threshold |= class & mask;
-            }
-            let decided = tied & (pcg.next() ^ threshold);
-            flips |= decided & threshold;
-            tied ^= decided;
+        let (lower, upper) = (unions::<_, 4>(&classes[..2]), unions::<_, 8>(&classes[2..]));
+        let (mut flips, mut undecided) = (zero, live);
+        for set in self.digit_sets {
+            let decided = undecided & pcg.next();
+            flips |= decided & (lower[set % 4] | upper[set / 4 % 8]);
+            undecided ^= decided;
         }
         loop {
-            let lowest = tied & (zero - tied);
+            let lowest = undecided & (zero - undecided);
             let mut threshold = zero;
             for (&class, &trailing) in classes.iter().zip(&self.thresholds.trailing) {
                 threshold |= (class & lowest).simd_eq(zero).select(zero, zero | trailing);
             }
-            flips |= pcg.next_where(tied.simd_ne(zero)).simd_lt(threshold).select(lowest, zero);
-            tied ^= lowest;
-            if tied.simd_eq(zero).all_true() {
+            flips |= pcg.next_where(undecided.simd_ne(zero)).simd_lt(threshold).select(lowest, zero);
+            undecided ^= lowest;
+            if undecided.simd_eq(zero).all_true() {
                 return flips;
             }
         }

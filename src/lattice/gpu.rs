@@ -7,17 +7,16 @@ use super::starts::first_words;
 use super::thresholds::{PLANES, Thresholds};
 use crate::Result;
 use crate::chains::{Binning, Block, Chains, Plan};
-use crate::gpu::{Binding, Gpu, Header, Kernel, LOOP_BUDGET, Schedule};
+use crate::gpu::{Binding, Gpu, Kernel, LOOP_BUDGET, Schedule, Shader, Table, TableShape};
 use rayon::prelude::*;
 use wgpu::Buffer;
 
-const SHADER: &str = include_str!("../../shaders/ising.wgsl");
 /// The largest workgroup that every device has, and the smallest worth launching.
 const MAX_WORKGROUP: usize = 256;
 const MIN_WORKGROUP: usize = 64;
 /// A group's records take 8 KiB of workgroup memory at this many chains.
 const MAX_GROUP_CHAINS: usize = 512;
-/// Rounds of finishing tied spins that are budgeted per word. The mean is under 2.
+/// Rounds of finishing undecided spins that are budgeted per word. The mean is under 2.
 const TIE_ROUNDS: usize = 8;
 
 /// How strips are dealt to workgroups: a *tile* is one workgroup's share of a group.
@@ -62,9 +61,18 @@ impl Tiling {
         if self.group_tiles == 1 { (LOOP_BUDGET / (per_step + per_draw) - 1) as u64 } else { 0 }
     }
 
-    fn header(&self, ising: &Ising) -> Header {
+    fn tables(&self) -> [TableShape; 3] {
+        let words = self.layout.groups() * self.layout.group_words();
+        [
+            TableShape { name: "spins", elements: words, is_wide: false, is_written: true },
+            TableShape { name: "streams", elements: self.strips(), is_wide: true, is_written: true },
+            TableShape { name: "waves", elements: self.layout.columns, is_wide: true, is_written: false },
+        ]
+    }
+
+    fn shader(&self, ising: &Ising) -> Shader {
         let layout = &self.layout;
-        Header::default().numbers([
+        Shader::new(include_str!("../../shaders/ising.wgsl"), &self.tables()).numbers([
             ("WORKGROUP_SIZE", self.workgroup_size),
             ("GROUP_TILES", self.group_tiles),
             ("GROUP_STRIPS", self.group_strips),
@@ -89,7 +97,7 @@ pub struct GpuChains {
     kernel: Kernel,
     tiling: Tiling,
     reducer: Reducer,
-    spins: Buffer,
+    spins: Table,
     tallies: Buffer,
     records: Buffer,
 }
@@ -98,14 +106,12 @@ impl GpuChains {
     pub fn new(gpu: &Gpu, ising: &Ising, plan: &Plan) -> Result<Self> {
         let tiling = Tiling::new(ising, plan.chains);
         let layout = tiling.layout;
-        // Allocated before anything is computed, so that what does not fit is refused at once.
-        let spins = gpu.zeroed("the lattices", layout.groups() * layout.group_words())?;
-        let streams = gpu.zeroed("the random streams", 4 * tiling.strips())?;
+        let [spins, streams, waves] = tiling.tables().map(|shape| gpu.table(shape));
+        let (spins, streams, waves) = (spins?, streams?, waves?);
         let tallies = gpu.zeroed("the tallies", 2 * tiling.strips())?;
         let records =
             gpu.zeroed("the measurements", 4 * plan.block_draws as usize * tiling.records_per_draw())?;
         let thresholds = gpu.upload("the thresholds", &[Thresholds::new(plan.tuning.update, ising.beta)])?;
-        let waves = gpu.upload("the waves", &records::waves(ising))?;
         let stream = |strip: usize| {
             let in_group = strip % tiling.group_strips;
             layout.stream(
@@ -115,24 +121,21 @@ impl GpuChains {
                 in_group % layout.line(),
             )
         };
-        gpu.write(&streams, &(0..tiling.strips()).into_par_iter().map(stream).collect::<Vec<_>>());
-        gpu.write(&spins, &first_words(ising, &layout, plan.seed));
+        gpu.fill(
+            &streams,
+            (0..tiling.strips()).into_par_iter().map(stream).collect::<Vec<_>>().into_flattened(),
+        );
+        gpu.fill(&spins, first_words(ising, &layout, plan.seed));
+        gpu.fill(&waves, bytemuck::cast_slice(&records::waves(ising)).to_vec());
 
-        let bindings = [
-            Binding::Uniform(&thresholds),
-            Binding::Read(&waves),
-            Binding::Write(&spins),
-            Binding::Write(&streams),
-            Binding::Write(&tallies),
-            Binding::Write(&records),
-        ];
-        let workgroups = layout.groups() * tiling.group_tiles;
+        let buffers = [Binding::Uniform(&thresholds), Binding::Storage(&tallies), Binding::Storage(&records)];
+        let (entries, workgroups) = (["sweep", "sweep_and_measure"], layout.groups() * tiling.group_tiles);
         let kernel = Kernel::new(
             gpu,
-            &tiling.header(ising),
-            SHADER,
-            &["sweep", "sweep_and_measure"],
-            &bindings,
+            &tiling.shader(ising),
+            &entries,
+            &buffers,
+            &[&spins, &streams, &waves],
             workgroups,
         )?;
         Ok(Self { kernel, tiling, reducer: Reducer::new(ising, &layout, plan), spins, tallies, records })
@@ -174,9 +177,7 @@ impl Chains for GpuChains {
     }
 
     fn state_bits(&mut self) -> Result<Option<Vec<u32>>> {
-        let layout = self.tiling.layout;
-        let [words] = self.kernel.gpu().read([(&self.spins, layout.groups() * layout.group_words())])?;
-        Ok(Some(layout.ungrouped(&words)))
+        Ok(Some(self.tiling.layout.ungrouped(&self.kernel.gpu().contents(&self.spins)?)))
     }
 }
 
@@ -189,7 +190,7 @@ mod tests {
     fn shader_translates_for_every_back_end_from_the_smallest_lattice_to_the_largest() {
         for (side, chains) in [(2, 1), (2, 100_000), (32, 4096), (1002, 3), (32_768, 1)] {
             let ising = Ising::new([side, side], 0.4).unwrap();
-            assert_portable(&Tiling::new(&ising, chains).header(&ising), SHADER);
+            assert_portable(&Tiling::new(&ising, chains).shader(&ising));
         }
     }
 }

@@ -153,8 +153,9 @@ impl Reducer {
         kept: &mut [[f64; HISTOGRAMS]],
         counter: &mut Counter,
     ) {
-        let sites = self.ising.sites() as f64;
-        let wave_unit = 2.0 * 2f64.powi(wave_shift(&self.ising) as i32 - WAVE_BITS as i32) / sites;
+        let sites = self.ising.sites() as i32;
+        let spacing = 2.0 / f64::from(sites);
+        let wave_unit = spacing * 2f64.powi(wave_shift(&self.ising) as i32 - WAVE_BITS as i32);
         let count = draws.len();
         let mut values = [(); HISTOGRAMS].map(|()| vec![0.0; sums.len()]);
         for (draw, records) in draws.enumerate() {
@@ -170,8 +171,8 @@ impl Reducer {
                         [chain as u64 / 64, self.draws_made + draw as u64],
                     );
                 }
-                let energy = (2.0 * f64::from(opposed as u32) - 2.0 * sites) / sites;
-                let abs_m = (2.0 * f64::from(ups) - sites).abs() / sites;
+                let energy = f64::from(opposed as u32) * spacing - 2.0;
+                let abs_m = 1.0 - f64::from(ups.min(sites - ups)) * spacing;
                 let m = abs_m * (1.0 - 2.0 * f64::from((signs >> (chain % 64)) as u32 & 1));
                 let wave_power = (f64::from(cos).powi(2) + f64::from(sin).powi(2)) * wave_unit * wave_unit;
                 let columns = [energy, energy * energy, m, m * m, abs_m, m * m, (m * m).powi(2), wave_power];

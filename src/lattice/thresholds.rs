@@ -2,8 +2,8 @@
 
 use crate::chains::Update;
 
-/// Bits of a uniform number that all 32 spins of a word draw together. A spin still tied with its
-/// threshold then draws 32 more, so probabilities are exact to 2⁻³⁹.
+/// The binary digits of a probability that all 32 spins of a word go through together. A spin still
+/// undecided then draws a word against 32 more, so probabilities are exact to 2⁻³⁹.
 pub const PLANES: usize = 7;
 
 /// Textbook checkerboard Metropolis is not ergodic: moves that are always accepted lock into

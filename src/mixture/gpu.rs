@@ -1,19 +1,16 @@
 //! Packs a mixture for `mixture.wgsl`, and runs it.
 
-use super::cpu::START_DENSITY;
+use super::walker::START_DENSITY;
 use super::whitened::Whitened;
 use crate::chains::{Binning, Block, Chains, Counter, Plan, Update};
-use crate::gpu::{Binding, Gpu, Header, Kernel, LOOP_BUDGET, Schedule};
+use crate::gpu::{Binding, Gpu, Kernel, LOOP_BUDGET, Schedule, Shader, TableShape};
 use crate::rng::{self, Purpose};
 use crate::{Error, Result};
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 use wgpu::Buffer;
 
-const SHADER: &str = include_str!("../../shaders/mixture.wgsl");
 const WORKGROUP_SIZE: usize = 64;
-/// Every device can bind this much as uniforms, which are the fastest to read.
-const UNIFORM_BYTES: usize = 16 << 10;
 /// Neighbouring chains count into different copies of the histograms, so their atomics do not collide.
 const MIN_HISTOGRAM_COPIES: usize = 32;
 
@@ -73,12 +70,9 @@ impl Shape {
         1 + self.blocks + 8 * self.tiles
     }
 
-    fn model_size(&self) -> usize {
-        1 + 4 * self.tiles + self.components * self.component_size()
-    }
-
-    fn fits_in_uniforms(&self) -> bool {
-        self.model_size() * size_of::<Quad>() <= UNIFORM_BYTES
+    fn table(&self) -> TableShape {
+        let elements = 1 + 4 * self.tiles + self.components * self.component_size();
+        TableShape { name: "parameters", elements, is_wide: true, is_written: false }
     }
 
     fn quantities(&self) -> usize {
@@ -92,9 +86,8 @@ impl Shape {
         ((LOOP_BUDGET - 2 * self.quantities() - 8) / per_step_and_draw).saturating_sub(1) as u64
     }
 
-    fn header(&self, plan: &Plan) -> Header {
-        let space = if self.fits_in_uniforms() { "uniform" } else { "storage, read" };
-        Header::default()
+    fn shader(&self, plan: &Plan) -> Shader {
+        Shader::new(include_str!("../../shaders/mixture.wgsl"), &[self.table()])
             .numbers([
                 ("WORKGROUP_SIZE", WORKGROUP_SIZE),
                 ("CHAINS", plan.chains),
@@ -113,7 +106,6 @@ impl Shape {
             ])
             .flag("JUMPS", plan.tuning.update == Update::Jumps)
             .flag("DIRECT", plan.tuning.update == Update::Direct)
-            .line(&format!("@group(0) @binding(1) var<{space}> model: array<vec4u, {}>;", self.model_size()))
     }
 }
 
@@ -125,8 +117,7 @@ pub struct GpuChains {
     kernel: Kernel,
     shape: Shape,
     plan: Plan,
-    centre: DVector<f64>,
-    sds: DVector<f64>,
+    model: Whitened,
     steps_made: u64,
     bins: Buffer,
     tallies: Buffer,
@@ -140,7 +131,7 @@ impl GpuChains {
         let unresolved = |cause: &str| Err(Error::Unsupported(format!("a GPU's f32 cannot resolve {cause}")));
         if !model.is_resolved_by(f32::EPSILON.into()) {
             return unresolved(
-                "this mixture: a component is over 16,000 times narrower than its distance from the centre",
+                "this mixture: a component is over 10⁴ times narrower than its distance from the centre",
             );
         }
         // Rounding may move an edge by a hundredth of a bin.
@@ -160,7 +151,8 @@ impl GpuChains {
         let kept_draws =
             gpu.zeroed("the kept draws", plan.block_draws as usize * plan.kept_chains * shape.dimensions)?;
         let bins = gpu.zeroed("the bins", 4 * shape.dimensions)?;
-        let parameters = gpu.upload("the parameters", &pack(model, plan))?;
+        let parameters = gpu.table(shape.table())?;
+        gpu.fill(&parameters, pack(model, plan).into_flattened());
         let start = model.starts(plan.seed);
         let chain = |chain: usize| {
             let head =
@@ -172,30 +164,22 @@ impl GpuChains {
             &(0..plan.chains).into_par_iter().flat_map_iter(chain).collect::<Vec<_>>(),
         )?;
 
-        let bindings = [
-            if shape.fits_in_uniforms() { Binding::Uniform(&parameters) } else { Binding::Read(&parameters) },
-            Binding::Uniform(&bins),
-            Binding::Write(&chains),
-            Binding::Write(&tallies),
-            Binding::Write(&sums),
-            Binding::Write(&counts),
-            Binding::Write(&kept_draws),
-        ];
+        let storage = [&chains, &tallies, &sums, &counts, &kept_draws].map(Binding::Storage);
+        let buffers = [&[Binding::Uniform(&bins)], &storage[..]].concat();
         let kernel = Kernel::new(
             gpu,
-            &shape.header(plan),
-            SHADER,
+            &shape.shader(plan),
             &["walk"],
-            &bindings,
+            &buffers,
+            &[&parameters],
             plan.chains.div_ceil(WORKGROUP_SIZE),
         )?;
-        let (centre, sds) = (model.centre.clone(), model.sds.clone());
+
         Ok(Self {
             kernel,
             shape,
             plan: plan.clone(),
-            centre,
-            sds,
+            model: model.clone(),
             steps_made: 0,
             bins,
             tallies,
@@ -225,9 +209,7 @@ impl Chains for GpuChains {
     }
 
     fn measure(&mut self, draws: u64, thin: u64, binnings: &[Binning]) -> Result<Block> {
-        let scaled: Vec<Binning> =
-            binnings.iter().enumerate().map(|(i, bins)| bins.rescaled(self.centre[i], self.sds[i])).collect();
-        let Counter { axes, mut counts, .. } = Counter::new(&scaled, self.plan.groups);
+        let Counter { axes, mut counts, .. } = self.model.counter(binnings, self.plan.groups);
         let copies = histogram_copies(&self.plan);
         let bits = |value: f64| (value as f32).to_bits();
         let axes: Vec<Quad> = axes
@@ -259,10 +241,6 @@ impl Chains for GpuChains {
             kept_draws: (0..plan.kept_chains).flat_map(draws_of).map(real).collect(),
         })
     }
-
-    fn state_bits(&mut self) -> Result<Option<Vec<u32>>> {
-        Ok(None)
-    }
 }
 
 #[cfg(test)]
@@ -283,8 +261,8 @@ mod tests {
             .unwrap();
             let shape = Shape::of(&mixture.whitened);
             for update in [Update::Metropolis, Update::Jumps, Update::Direct] {
-                assert_eq!(pack(&mixture.whitened, &plan(update, 100)).len(), shape.model_size());
-                assert_portable(&shape.header(&plan(update, 100)), SHADER);
+                assert_eq!(pack(&mixture.whitened, &plan(update, 100)).len(), shape.table().elements);
+                assert_portable(&shape.shader(&plan(update, 100)));
             }
         }
     }

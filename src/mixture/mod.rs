@@ -4,6 +4,7 @@ mod cpu;
 mod exact;
 mod gpu;
 mod spec;
+mod walker;
 mod whitened;
 
 pub use spec::MixtureSpec;

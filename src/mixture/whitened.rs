@@ -3,12 +3,13 @@
 //! That lets one step size serve all directions, and keeps positions small enough for f32.
 
 use super::Component;
-use crate::chains::Update;
+use crate::chains::{Binning, Counter, Update};
 use crate::error::require;
 use crate::rng::{self, Purpose};
 use crate::{Error, Result};
 use nalgebra::{DMatrix, DVector};
 use rand::RngExt;
+use std::f64::consts::LOG2_E;
 
 /// The coarsest spacing of positions, in a component's own standard deviations, that a kernel may use.
 const MAX_SPACING: f64 = 1e-3;
@@ -30,19 +31,19 @@ pub struct Whitened {
 #[derive(Debug, Clone)]
 pub struct Term {
     pub weight: f64,
-    /// The logarithm of the weight over the normalising constant.
+    /// The component's share of the density is 2^(log_scale − |whiten · (position − mean)|²).
     pub log_scale: f64,
     /// Jumps pick a component in proportion to weight × boost, so that light ones are tried more often.
     pub boost: f64,
     pub mean: DVector<f64>,
-    /// Turns standard normals into offsets from the mean, and `whiten` turns them back.
+    /// Turns standard normals into offsets from the mean.
     pub colour: DMatrix<f64>,
     pub whiten: DMatrix<f64>,
 }
 
 impl Term {
     fn log_density(&self, position: &DVector<f64>) -> f64 {
-        self.log_scale - 0.5 * (&self.whiten * (position - &self.mean)).norm_squared()
+        self.log_scale - (&self.whiten * (position - &self.mean)).norm_squared()
     }
 
     /// How large each coordinate gets within this component.
@@ -70,10 +71,10 @@ impl Whitened {
             let colour = frame.solve_lower_triangular(&component.factor)?;
             Some(Term {
                 weight: component.weight,
-                log_scale: component.weight.max(1e-300).ln() - colour.diagonal().map(f64::ln).sum(),
+                log_scale: component.weight.max(1e-300).log2() - colour.diagonal().map(f64::log2).sum(),
                 boost: component.weight.max(1e-6).sqrt().recip(),
                 mean: frame.solve_lower_triangular(&(&component.mean - &centre))?,
-                whiten: colour.solve_lower_triangular(&identity)?,
+                whiten: colour.solve_lower_triangular(&identity)? * (LOG2_E / 2.0).sqrt(),
                 colour,
             })
         };
@@ -96,6 +97,18 @@ impl Whitened {
         Ok(whitened)
     }
 
+    /// The coordinates and the weights.
+    pub fn quantities(&self) -> usize {
+        self.dimensions + self.terms.len()
+    }
+
+    /// Empty histograms of the coordinates, scaled as the kernels sum them.
+    pub fn counter(&self, binnings: &[Binning], groups: usize) -> Counter {
+        let scaled =
+            binnings.iter().enumerate().map(|(i, binning)| binning.rescaled(self.centre[i], self.sds[i]));
+        Counter::new(&scaled.collect::<Vec<_>>(), groups)
+    }
+
     pub fn is_resolved_by(&self, epsilon: f64) -> bool {
         self.dynamic_range * epsilon / 2.0 <= MAX_SPACING
     }
@@ -103,7 +116,11 @@ impl Whitened {
     /// A component's responsibility at its own mean.
     pub fn own_responsibility(&self, index: usize) -> f64 {
         let own = &self.terms[index];
-        self.terms.iter().map(|term| (term.log_density(&own.mean) - own.log_scale).exp()).sum::<f64>().recip()
+        self.terms
+            .iter()
+            .map(|term| (term.log_density(&own.mean) - own.log_scale).exp2())
+            .sum::<f64>()
+            .recip()
     }
 
     /// A draw of 31 bits picks the last component whose threshold it reaches.

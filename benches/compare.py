@@ -1,0 +1,120 @@
+"""Times metrogpu beside its peers on the same cores, and prints a Markdown table.
+
+Usage: compare.py METROGPU [ROUNDS]. Each round times every program once, in turn, so that a
+machine's changing load falls on all alike. The table holds medians.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+THIN = 10
+PEER_SECONDS = 2
+CORES = sorted(os.sched_getaffinity(0))
+DEVICES = ("gpu", "cpu")
+MIXTURE_CHAINS = 16384
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    command: str
+    # The least speed-up on the GPU and on the CPU.
+    targets: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Work:
+    name: str
+    options: str
+    peers: tuple[Peer, ...]
+
+
+def jax_command(style: str) -> str:
+    return f"peer_jax.py {style} {MIXTURE_CHAINS // len(CORES)}"
+
+
+WORK = (
+    Work(
+        "Ising 2048×2048",
+        "ising --size 2048x2048 --beta 0.4 --chains 1 --draws 200",
+        (Peer("mcising", "peer_mcising.py 2048", (8, 25)),),
+    ),
+    Work(
+        "Ising 32×32, 4,096 chains",
+        "ising --size 32x32 --beta 0.4 --chains 4096 --draws 200",
+        (Peer("mcising", "peer_mcising.py 32", (8, 25)),),
+    ),
+    Work(
+        "Mixture, 16,384 chains",
+        f"mixture --chains {MIXTURE_CHAINS} --draws 2000",
+        (
+            Peer("JAX, plain", jax_command("plain"), (5, 10)),
+            Peer("JAX, tuned", jax_command("tuned"), (2, 2)),
+        ),
+    ),
+)
+
+
+def time_metrogpu(binary: str, options: str, device: str) -> float:
+    fixed = f"--update metropolis --thin {THIN} --warmup 100 --device {device} --json"
+    command = [binary, "sample", *options.split(), *fixed.split()]
+    finished = subprocess.run(command, capture_output=True, text=True, check=False)
+    # Status 3 only says that so short a run has not converged.
+    if finished.returncode not in (0, 3):
+        sys.exit(finished.stderr)
+    run = json.loads(finished.stdout)
+    return float(run["updates"] / run["seconds"])
+
+
+def time_peer(peer: Peer) -> float:
+    """The total rate of one process pinned to each core."""
+    script, *arguments = peer.command.split()
+    path = str(Path(__file__).with_name(script))
+    processes = [
+        subprocess.Popen(
+            [sys.executable, path, *arguments, str(THIN), str(PEER_SECONDS)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            preexec_fn=partial(os.sched_setaffinity, 0, {core}),  # noqa: PLW1509 (no threads here)
+        )
+        for core in CORES
+    ]
+    pipes = [(p.stdin, p.stdout) for p in processes if p.stdin and p.stdout]
+    if any(output.readline() != "ready\n" for _, output in pipes):
+        sys.exit(f"{peer.name} did not start")
+    for start, _ in pipes:
+        start.close()
+    rates = [output.readline() for _, output in pipes]
+    if any(process.wait() for process in processes):
+        sys.exit(f"{peer.name} failed")
+    return sum(map(float, rates))
+
+
+def main() -> None:
+    binary, rounds = sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 5
+    subprocess.run([binary, "devices"], check=True)
+    print(f"\nMillions of updates per second on {len(CORES)} cores, median of {rounds}\n")
+    print("| Work | Peer | Its speed | GPU | Ratio | CPU | Ratio |\n|---|---|---|---|---|---|---|")
+    for work in WORK:
+        timers = [partial(time_metrogpu, binary, work.options, device) for device in DEVICES]
+        timers += [partial(time_peer, peer) for peer in work.peers]
+        timings = [[timer() for timer in timers] for _ in range(rounds)]
+        rates = [median(column) / 1e6 for column in zip(*timings, strict=True)]
+        own, others = rates[: len(DEVICES)], rates[len(DEVICES) :]
+        for peer, peer_rate in zip(work.peers, others, strict=True):
+            cells = [work.name, peer.name, f"{peer_rate:,.0f}"]
+            for rate, target in zip(own, peer.targets, strict=True):
+                shortfall = "" if rate >= target * peer_rate else f" (short of {target}×)"
+                cells += [f"{rate:,.0f}", f"{rate / peer_rate:.1f}×{shortfall}"]
+            print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
