@@ -90,7 +90,7 @@ impl Case {
             chains,
             warmup: Some(warmup),
             draws: Some(draws),
-            thin: THIN,
+            thin: Some(THIN),
             update,
             seed: Some(1),
             ..Settings::default()

@@ -111,8 +111,13 @@ fn judge(model: &dyn Model, same_bits: Option<bool>, gpu: Finished, cpu: Finishe
 fn same_bits(model: &dyn Model, settings: &Settings, gpu: &Device) -> Result<Option<bool>> {
     let step_cost = model.scale().step_cost * settings.chains.unwrap_or(1) as u64;
     let draws = (BIT_TEST_COST / step_cost / 3).clamp(1, 32);
-    let short =
-        Settings { warmup: Some(draws), draws: Some(draws), thin: 2, time_limit: None, ..settings.clone() };
+    let short = Settings {
+        warmup: Some(draws),
+        draws: Some(draws),
+        thin: Some(2),
+        time_limit: None,
+        ..settings.clone()
+    };
     let ending = |device: &Device| {
         let mut finished =
             drive(model, &short, &Extras::default(), device, &mut |_| ControlFlow::Continue(()))?;

@@ -70,9 +70,9 @@ pub struct RunArgs {
     /// Measurements per chain [default: until converged and at --ess]
     #[arg(long, value_name = "N", value_parser = count)]
     draws: Option<u64>,
-    /// Steps or sweeps between measurements
-    #[arg(long, value_name = "K", value_parser = count, default_value_t = 1)]
-    thin: u64,
+    /// Steps or sweeps between measurements [default: 1 with --draws or --warmup, else up to 16]
+    #[arg(long, value_name = "K", value_parser = count)]
+    thin: Option<u64>,
     /// The effective sample size to reach [default: 40000, or 2500 for spins]
     #[arg(long, value_name = "N", value_parser = count)]
     ess: Option<u64>,

@@ -184,7 +184,17 @@ impl Chains for GpuChains {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::gpu::testing::assert_portable;
+    use crate::gpu::testing::{assert_portable, member_offsets};
+    use std::mem::offset_of;
+
+    #[test]
+    fn thresholds_have_one_layout_on_both_sides() {
+        let shader = Tiling::new(&Ising::default(), 1).shader(&Ising::default());
+        assert_eq!(
+            member_offsets(&shader, "Thresholds"),
+            [offset_of!(Thresholds, leading), offset_of!(Thresholds, trailing)]
+        );
+    }
 
     #[test]
     fn shader_translates_for_every_back_end_from_the_smallest_lattice_to_the_largest() {

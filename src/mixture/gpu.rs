@@ -246,7 +246,8 @@ impl Chains for GpuChains {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::gpu::testing::{assert_portable, plan};
+    use crate::chains::Tuning;
+    use crate::gpu::testing::assert_portable;
     use crate::{Mixture, MixtureSpec};
 
     #[test]
@@ -261,8 +262,9 @@ mod tests {
             .unwrap();
             let shape = Shape::of(&mixture.whitened);
             for update in [Update::Metropolis, Update::Jumps, Update::Direct] {
-                assert_eq!(pack(&mixture.whitened, &plan(update, 100)).len(), shape.table().elements);
-                assert_portable(&shape.shader(&plan(update, 100)));
+                let plan = Plan::unmeasured(1, 100, Tuning { update, step: Some(1.0) });
+                assert_eq!(pack(&mixture.whitened, &plan).len(), shape.table().elements);
+                assert_portable(&shape.shader(&plan));
             }
         }
     }

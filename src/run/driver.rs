@@ -23,6 +23,10 @@ const SETTLED_ESS: f64 = 8.0;
 /// The share of the model's patience that warm-up may use.
 const WARMUP_PATIENCE: u64 = 8;
 const LEAST_DRAWS: u64 = 128;
+/// Measuring more often than this adds cost and no information.
+const DRAWS_PER_ESS: f64 = 10.0;
+/// Here measuring costs little, and rarer draws would only lose precision in the fast quantities.
+const MAX_AUTOMATIC_THIN: u64 = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
@@ -61,12 +65,13 @@ pub fn drive(
     let (chains, device, device_note) = start(model, &plan, device)?;
     let scale = model.scale();
     let mut driver = Driver {
-        judge: Judge { model, observables: &observables, update: plan.tuning.update, thin: settings.thin },
+        judge: Judge { model, observables: &observables, update: plan.tuning.update },
+        thin: settings.thin.unwrap_or(1),
         settings,
         plan: &plan,
         chains,
         block_steps: block_steps(&scale, plan.chains),
-        patience: extras.patience.unwrap_or(scale.patience).max(1024 * settings.thin),
+        patience: extras.patience.unwrap_or(scale.patience).max(1024 * settings.thin.unwrap_or(1)),
         target_ess: settings.target_ess(&scale),
         deadline: settings.effective_time_limit().and_then(|limit| Instant::now().checked_add(limit)),
         monitor,
@@ -98,7 +103,7 @@ pub fn drive(
         chains: plan.chains,
         warmup,
         draws: window.sums.draws(),
-        thin: settings.thin,
+        thin: driver.thin,
         updates: attempts(driver.progress.steps),
         seconds: driver.busy.as_secs_f64(),
         converged: outcome.converged,
@@ -126,6 +131,7 @@ struct Driver<'a, 'm> {
     settings: &'a Settings,
     plan: &'a Plan,
     chains: Box<dyn Chains>,
+    thin: u64,
     block_steps: u64,
     patience: u64,
     target_ess: f64,
@@ -138,11 +144,11 @@ struct Driver<'a, 'm> {
 }
 
 /// What warm-up learnt.
-#[derive(Default)]
 struct Warm {
     last_window: Option<Summary>,
-    /// `None` if it was not measured.
-    is_settled: Option<bool>,
+    steps_per_ess: Option<f64>,
+    /// The chains still disagreed when patience ran out.
+    gave_up: bool,
 }
 
 struct Sampled {
@@ -224,15 +230,25 @@ impl Driver<'_, '_> {
         if let Some(steps) = self.settings.warmup.or(independent.then_some(0)) {
             return self.warm_up_for(steps);
         }
-        let thin = self.settings.thin;
-        let mut draws = FIRST_WINDOW;
+        let mut steps = FIRST_WINDOW * self.thin;
         loop {
-            let summary = self.observe(draws, thin)?;
+            let summary = self.observe(steps / self.thin, self.thin)?;
             let is_settled = summary.draws_per_unit >= SETTLED_ESS * summary.draws_per_ess
                 && summary.disagreement(0.01).is_none();
-            draws *= 2;
-            if is_settled || self.must_stop() || self.progress.steps + draws * thin > self.warmup_patience() {
-                return Ok(Warm { last_window: Some(summary), is_settled: Some(is_settled) });
+            let steps_per_ess = summary.draws_per_ess * self.thin as f64;
+            if self.settings.thin.is_none() && self.settings.draws.is_none() {
+                self.thin = ((steps_per_ess / DRAWS_PER_ESS) as u64).clamp(1, MAX_AUTOMATIC_THIN);
+            }
+            steps *= 2;
+            if is_settled
+                || self.must_stop()
+                || self.progress.steps + steps > self.patience() / WARMUP_PATIENCE
+            {
+                return Ok(Warm {
+                    last_window: Some(summary),
+                    steps_per_ess: is_settled.then_some(steps_per_ess),
+                    gave_up: !is_settled,
+                });
             }
         }
     }
@@ -240,10 +256,6 @@ impl Driver<'_, '_> {
     /// Batches of few chains take as many more steps to fill as there are batches per chain.
     fn patience(&self) -> u64 {
         self.patience.saturating_mul(MIN_UNITS.div_ceil(self.plan.chains) as u64)
-    }
-
-    fn warmup_patience(&self) -> u64 {
-        self.patience() / WARMUP_PATIENCE
     }
 
     /// Where the histograms still lack edges, the second half of the steps is watched to choose them.
@@ -254,7 +266,7 @@ impl Driver<'_, '_> {
         self.advance(steps - draws * thin)?;
         let last_window =
             if draws > 0 && !self.must_stop() { Some(self.observe(draws, thin)?) } else { None };
-        Ok(Warm { last_window, is_settled: None })
+        Ok(Warm { last_window, steps_per_ess: None, gave_up: false })
     }
 
     fn binnings(&self, warm: &Warm) -> Vec<Binning> {
@@ -277,27 +289,24 @@ impl Driver<'_, '_> {
         let ess = (1.2 * self.target_ess / chains)
             .max(ESS_PER_CHAIN)
             .max(2.0 * ESS_PER_BATCH * MIN_UNITS as f64 / chains);
-        ((ess * draws_per_ess) as u64).clamp(LEAST_DRAWS, Settings::MAX_STEPS / self.settings.thin)
+        ((ess * draws_per_ess) as u64).clamp(LEAST_DRAWS, Settings::MAX_STEPS / self.thin)
     }
 
     fn sample(&mut self, warm: Warm) -> Result<Sampled> {
-        let Settings { thin, draws: given_draws, warmup: given_warmup, .. } = *self.settings;
+        let (thin, given_draws, given_warmup) = (self.thin, self.settings.draws, self.settings.warmup);
         let binnings = self.binnings(&warm);
-        let is_hopeless = warm.is_settled == Some(false);
-        let mut goal = given_draws.unwrap_or_else(|| match (warm.is_settled, &warm.last_window) {
-            (Some(true), Some(summary)) => self.draws_needed(summary.draws_per_ess),
-            (Some(false), _) => 8 * LEAST_DRAWS,
-            _ => LEAST_DRAWS,
-        });
+        let first_goal =
+            warm.steps_per_ess.map_or(LEAST_DRAWS, |steps| self.draws_needed(steps / thin as f64));
+        let mut goal = given_draws.unwrap_or(first_goal);
         self.progress.phase = Phase::Sampling;
         let mut warmup = self.progress.steps;
         let mut window = self.window(binnings.clone(), goal, thin);
         loop {
             self.fill(&mut window, goal, thin)?;
             let summary = Summary::new(self.observables(), &window.sums).with_ranks(&window.trace);
-            let problem = self.judge.problem(&summary, warmup);
+            let problem = self.judge.problem(&summary, warmup, thin);
             let longer = self.draws_needed(summary.draws_per_ess).clamp(goal + goal / 2, 8 * goal);
-            let is_patient = !is_hopeless && self.progress.steps < self.patience();
+            let is_patient = !warm.gave_up && self.progress.steps < self.patience();
             match problem {
                 _ if self.ending != Ending::Finished => {}
                 Some(Problem::NotWarm(_) | Problem::WarmupTooShort(_))

@@ -24,8 +24,9 @@ pub struct Settings {
     pub warmup: Option<u64>,
     /// Measurements per chain. By default, until the run has converged and reached `ess`.
     pub draws: Option<u64>,
-    /// Steps from one measurement to the next.
-    pub thin: u64,
+    /// Steps from one measurement to the next. By default 1 if a length is given, and otherwise
+    /// a tenth of the steps per effective draw, up to 16.
+    pub thin: Option<u64>,
     /// The effective sample size to reach: by default 40,000, or 2,500 for spins.
     pub ess: Option<f64>,
     pub update: Update,
@@ -44,7 +45,7 @@ impl Default for Settings {
             chains: None,
             warmup: None,
             draws: None,
-            thin: 1,
+            thin: None,
             ess: None,
             update: Update::Auto,
             seed: None,
@@ -102,8 +103,8 @@ impl Settings {
         let counts = [
             ("chains", self.chains.map(|chains| chains as u64), 1, max_chains as u64),
             ("warmup", self.warmup, 0, Self::MAX_STEPS),
-            ("thin", Some(self.thin), 1, 1_000_000_000),
-            ("draws", self.draws, 1, Self::MAX_STEPS / self.thin.max(1)),
+            ("thin", self.thin, 1, 1_000_000_000),
+            ("draws", self.draws, 1, Self::MAX_STEPS / self.thin.unwrap_or(1).max(1)),
             ("bins", Some(self.bins as u64), 1, Self::MAX_BINS as u64),
         ];
         for (name, count, least, most) in counts {

@@ -26,11 +26,10 @@ pub struct Judge<'a> {
     pub model: &'a dyn Model,
     pub observables: &'a Observables,
     pub update: Update,
-    pub thin: u64,
 }
 
 impl Judge<'_> {
-    pub fn problem(&self, summary: &Summary, warmup: u64) -> Option<Problem> {
+    pub fn problem(&self, summary: &Summary, warmup: u64, thin: u64) -> Option<Problem> {
         let too_short = |cause: String| Some(Problem::TooShort(cause));
         let named = || self.observables.quantities.iter().zip(&summary.quantities);
         if summary.draws_per_unit < 4.0 || summary.units < MIN_UNITS {
@@ -54,9 +53,9 @@ impl Judge<'_> {
                 return too_short("the chains are too short to measure their autocorrelation time".into());
             }
             // Only the part of the time that stands out of its own noise counts against a run.
-            let time = |draws_per_ess: f64| (draws_per_ess - 1.0) / 2.0 * self.thin as f64;
+            let time = |draws_per_ess: f64| (draws_per_ess - 1.0) / 2.0 * thin as f64;
             let noise = 5.0 * (2.0 / (summary.units - 1) as f64).sqrt();
-            if ((warmup + self.thin) as f64) < WARMUP_TIMES * time(summary.draws_per_ess / (1.0 + noise)) {
+            if ((warmup + thin) as f64) < WARMUP_TIMES * time(summary.draws_per_ess / (1.0 + noise)) {
                 return Some(Problem::WarmupTooShort(
                     (2.0 * WARMUP_TIMES * time(summary.draws_per_ess)).ceil() as u64,
                 ));
