@@ -216,6 +216,7 @@ fn bad_files_get_status_2_and_their_cause() {
         ("means = [0]\nsds = ['1']", "line 2"),
         ("means = []\nsds = []", "empty"),
         ("{\"means\": [0, 1", "line 1"),
+        ("{\"means\": [NaN], \"sds\": [1]}", "NaN"),
         ("", "means"),
         (&too_many, "limit of 512"),
         (&too_wide, "limit of 32"),

@@ -87,7 +87,11 @@ impl MixtureSpec {
         if text.trim_start().starts_with('{')
             || path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"))
         {
-            serde_json::from_str(&text).map_err(|error| at_path(&error))
+            serde_json::from_str(&text).map_err(|error| {
+                let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+                let near: String = line.chars().skip(error.column().saturating_sub(12)).take(24).collect();
+                at_path(&format!("{error}, near `{}`", near.trim()))
+            })
         } else {
             toml::from_str(&text).map_err(|error| at_path(&error))
         }
