@@ -6,6 +6,5 @@ cd "$(dirname "$0")/.."
 
 target=${CARGO_TARGET_DIR:-target}
 cargo build --release --locked
-python3 -m venv "$target/peers"
-"$target/peers/bin/pip" install --quiet --disable-pip-version-check -r benches/requirements.txt
-"$target/peers/bin/python" benches/compare.py "$target/release/metrogpu" "$@"
+peers=$(scripts/python-tools.sh peers -r benches/requirements.txt)
+"$peers/python" benches/compare.py "$target/release/metrogpu" "$@"

@@ -24,4 +24,6 @@ if [[ ${1:-} == --statistics ]]; then
     cargo test --locked --no-fail-fast --lib --test library -- --ignored --nocapture --test-threads 1
 else
     cargo test --locked --no-fail-fast
+    tools=$(scripts/python-tools.sh readers -r tests/python/requirements.txt)
+    METROGPU=${CARGO_TARGET_DIR:-target}/debug/metrogpu "$tools/python" -m pytest -q -p no:cacheprovider tests/python
 fi

@@ -29,6 +29,8 @@ struct Strip {
     end_row: u32,
     // The bits that belong to chains of the run.
     live: u32,
+    // Those of them whose flips this shard counts.
+    own: u32,
 }
 
 fn choose(mask: u32, if_set: u32, if_clear: u32) -> u32 {
@@ -138,7 +140,7 @@ fn update(strip: Strip, colour: u32) {
         let spin = word_at(strip, colour, row);
         let flips = decide_flips(count_opposed(spin, window), live_bits(strip, row));
         store_spins(address(strip, colour, row, strip.place), spin ^ flips);
-        tally += vec2u(countOneBits(flips), 1u);
+        tally += vec2u(countOneBits(flips & strip.own), 1u);
         row++;
         if row == strip.end_row {
             break;
@@ -194,7 +196,8 @@ fn run(workgroup: u32, thread: u32, measures: bool) {
     let first_row = in_group / LINE * STRIP_ROWS;
     let pack = group * GROUP_PACKS + in_group % GROUP_PACKS;
     let live = select(select(0u, LAST_PACK_BITS, pack + 1u == PACKS), ~0u, pack + 1u < PACKS);
-    let strip = Strip(group, in_group % LINE, first_row, min(first_row + STRIP_ROWS, ROWS), live);
+    let own = select(~0u, FIRST_OWN_BITS, pack == 0u) & select(~0u, LAST_OWN_BITS, pack + 1u == PACKS);
+    let strip = Strip(group, in_group % LINE, first_row, min(first_row + STRIP_ROWS, ROWS), live, own);
     rule = thresholds;
     if exists {
         pcg = load_streams(index);

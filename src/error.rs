@@ -12,6 +12,9 @@ pub enum Error {
     /// The device is missing or failed.
     #[error("{0}")]
     Device(String),
+    /// A file could not be written.
+    #[error("{0}")]
+    Storage(String),
 }
 
 /// A result with this crate's [`Error`].

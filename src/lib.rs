@@ -1,6 +1,7 @@
 //! Metropolis sampling on any Vulkan, Metal or DX12 GPU, with a CPU reference and honest error bars.
 //!
 //! Build a [`Model`] ([`Mixture`] or [`Ising`]), open a [`Device`], and call [`sample`], [`check()`] or [`exact()`].
+//! [`sample_to`] stores a run, for [`resume`], [`merge`] and [`open`]; [`report`] draws it.
 //!
 //! ```
 //! use metrogpu::{Device, DeviceChoice, Ising, Settings, sample};
@@ -26,10 +27,14 @@ mod exact;
 mod gpu;
 mod lattice;
 mod mixture;
+mod model;
+pub mod report;
 mod rng;
 mod run;
 mod simd;
 mod stats;
+mod store;
+mod tables;
 mod text;
 
 pub use chains::{Exact, Marginal, Model, Update};
@@ -40,6 +45,9 @@ pub use exact::{Distribution, ExactMean, ExactOutcome, ExactReport, exact};
 pub use gpu::{Adapter, DeviceInfo, DeviceKind, GpuOptions, adapters};
 pub use lattice::Ising;
 pub use mixture::{Mixture, MixtureSpec};
+pub use model::model_from_json;
 pub use run::{
-    Ending, Estimate, Histogram, Outcome, Phase, Progress, Run, Settings, sample, sample_with_progress,
+    Ending, Estimate, Histogram, Outcome, Phase, Picture, Preview, Progress, Run, Settings, Shard, sample,
+    sample_with_progress,
 };
+pub use store::{Continuation, Destination, Existing, merge, open, resume, sample_to};

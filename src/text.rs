@@ -1,4 +1,4 @@
-//! Numbers as people read them.
+//! Numbers and labels as people read them.
 
 /// At most ten significant digits, without trailing zeros, and with an exponent only for extreme sizes.
 pub fn brief(value: f64) -> String {
@@ -25,4 +25,16 @@ pub fn to_precision(value: f64, precision: f64) -> String {
     } else {
         format!("{value:.digits$e}")
     }
+}
+
+/// A size in decimal units, as disks are sold.
+pub fn bytes(count: f64) -> String {
+    let power = (count.max(1.0).log10() as usize / 3).min(6);
+    format!("{:.1} {}B", count / 1e3f64.powi(power as i32), ["", "k", "M", "G", "T", "P", "E"][power])
+}
+
+/// A CSV cell that no spreadsheet takes for a formula.
+pub fn spreadsheet_text(text: &str) -> String {
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']);
+    format!("{}{text}", if is_formula { "'" } else { "" })
 }

@@ -3,7 +3,7 @@
 use super::Quantity;
 
 /// Equal bins. A histogram has two more cells: the first counts draws below, the last draws above.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Binning {
     pub low: f64,
     pub width: f64,

@@ -3,15 +3,18 @@
 mod binning;
 mod exact;
 mod observables;
+mod plan;
 
 pub use binning::{Binning, Counter};
 pub use exact::{Exact, Marginal};
 pub use observables::{Derived, Levels, Observables, Quantity};
 
+pub use plan::{Plan, Snapshot, Tuning};
+
 use crate::Result;
 use crate::gpu::Gpu;
 use crate::stats::Mean;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// No block is longer, so that counters of 32 bits and sums in f32 are drained in time.
@@ -19,7 +22,7 @@ pub const MAX_BLOCK_STEPS: u64 = 1 << 20;
 pub const MAX_BLOCK_DRAWS: u64 = 1 << 10;
 
 /// How a chain moves.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Update {
     /// The plain local update: a random walk, or checkerboard spin flips
@@ -40,49 +43,6 @@ impl fmt::Display for Update {
     }
 }
 
-/// What a model settles before any chain starts. It follows from the model and seed alone.
-#[derive(Debug, Clone, Copy)]
-pub struct Tuning {
-    /// Never [`Update::Auto`].
-    pub update: Update,
-    /// The half-width of a random-walk step in whitened coordinates, where there is one.
-    pub step: Option<f64>,
-}
-
-/// Everything that fixes a set of chains, whatever the device.
-#[derive(Debug, Clone)]
-pub struct Plan {
-    pub seed: u64,
-    /// Even and odd chains start in different ways.
-    pub chains: usize,
-    pub tuning: Tuning,
-    /// The first this many chains return their draws.
-    pub kept_chains: usize,
-    /// Chain `c` is counted in the histograms of group `c % groups`. It is a power of two.
-    pub groups: usize,
-    /// No block has more draws, and no histogram more bins.
-    pub block_draws: u64,
-    pub max_bins: usize,
-    /// The histograms' edges, or none if warm-up is to choose them.
-    pub binnings: Vec<Binning>,
-}
-
-impl Plan {
-    /// A plan for chains that are advanced and never measured.
-    pub fn unmeasured(seed: u64, chains: usize, tuning: Tuning) -> Self {
-        Self {
-            seed,
-            chains,
-            tuning,
-            kept_chains: 0,
-            groups: 1,
-            block_draws: 0,
-            max_bins: 0,
-            binnings: Vec::new(),
-        }
-    }
-}
-
 /// What a model costs and needs, from which the driver sizes a run.
 #[derive(Debug, Clone, Copy)]
 pub struct Scale {
@@ -94,6 +54,8 @@ pub struct Scale {
     /// What a device holds per chain for each draw of a block.
     pub bytes_per_draw: usize,
     pub default_ess: f64,
+    /// The chains use integers alone, and so give the same bits on every device.
+    pub is_integer: bool,
     /// The steps after which chains that still disagree are given up.
     pub patience: u64,
 }
@@ -117,15 +79,17 @@ pub trait Chains {
     /// Makes `draws` measurements in every chain, each after `thin` steps.
     fn measure(&mut self, draws: u64, thin: u64, binnings: &[Binning]) -> Result<Block>;
 
-    /// Every chain's state in a form that all devices share, for models that use integers alone.
-    fn state_bits(&mut self) -> Result<Option<Vec<u32>>> {
-        Ok(None)
+    fn snapshot(&self) -> Result<Snapshot>;
+
+    /// The spins of the first `chains` as at their last draw, each cut to a corner of this shape.
+    fn spins(&self, _chains: usize, _shape: [usize; 2]) -> Result<Vec<i8>> {
+        Ok(Vec::new())
     }
 }
 
 /// A validated distribution that can be sampled. Its `Display` says in one line what it is.
 pub trait Model: fmt::Display + Sync {
-    /// The model's name and parameters.
+    /// The model's name and parameters, from which it can be built again bit for bit.
     fn to_json(&self) -> serde_json::Value;
 
     fn beta(&self) -> Option<f64>;
@@ -145,8 +109,8 @@ pub trait Model: fmt::Display + Sync {
         None
     }
 
-    /// Starts the chains on a GPU, or on the CPU.
-    fn start(&self, plan: &Plan, gpu: Option<&Gpu>) -> Result<Box<dyn Chains>>;
+    /// Starts the chains, afresh or from a snapshot, on a GPU or on the CPU.
+    fn start(&self, plan: &Plan, snapshot: Option<&Snapshot>, gpu: Option<&Gpu>) -> Result<Box<dyn Chains>>;
 
     /// The model's own reason to distrust a run whose chains agree, given each quantity's mean
     /// and the smallest effective sample size.

@@ -1,5 +1,7 @@
 //! What a model measures.
 
+use super::Binning;
+
 /// A quantity measured at every draw. Chains sum y = (value − offset) / scale and y².
 pub struct Quantity {
     pub name: String,
@@ -41,11 +43,18 @@ pub struct Observables {
     pub histograms: usize,
     pub extra_columns: usize,
     pub derived: Vec<Derived>,
+    /// The shape of a state, for a model of spins.
+    pub spin_shape: Option<[usize; 2]>,
 }
 
 impl Observables {
     pub fn columns(&self) -> usize {
         2 * self.quantities.len() + self.extra_columns
+    }
+
+    /// Edges for draws whose histograms nobody reads.
+    pub fn no_binnings(&self) -> Vec<Binning> {
+        vec![Binning { low: 0.0, width: 1.0, bins: 1 }; self.histograms]
     }
 
     pub fn with_histograms(&self) -> &[Quantity] {

@@ -7,7 +7,7 @@ mod planted_faults;
 use crate::chains::{Model, Update};
 use crate::error::require;
 use crate::rng::{self, Purpose};
-use crate::run::{Ending, Extras, Finished, Monitor, Run, Settings, default_chains, drive};
+use crate::run::{Driver, Ending, Extras, Finished, Monitor, Run, Settings, default_chains, drive};
 use crate::stats::MIN_UNITS;
 use crate::{Device, Error, ExactReport, Result};
 use serde::Serialize;
@@ -18,7 +18,7 @@ use std::ops::ControlFlow;
 const FALSE_ALARMS: f64 = 5e-4;
 /// Groups of chains with histograms of their own, whose scatter gives the bins' errors.
 const MAX_GROUPS: usize = 128;
-const MAX_KEPT_CHAINS: usize = 1024;
+const MAX_TRACED_CHAINS: usize = 1024;
 /// The work of the run that compares bits, in spin flips.
 const BIT_TEST_COST: u64 = 1 << 26;
 
@@ -64,6 +64,7 @@ pub fn check_with_progress(
     let chains =
         settings.chains.unwrap_or_else(|| default_chains(&scale, settings.target_ess(&scale), 1 << 18));
     require!(chains >= MIN_UNITS, "check needs at least {MIN_UNITS} chains, and has {chains}");
+    require!(settings.shard.is_none(), "a check cannot be split into shards");
     let seed = settings.seed_or_fresh();
     let update = if settings.update == Update::Auto { model.checked_update() } else { settings.update };
     let settings = Settings { chains: Some(chains), seed: Some(seed), update, ..settings.clone() };
@@ -71,7 +72,7 @@ pub fn check_with_progress(
     // First, because it also finds at once a model that the GPU cannot hold.
     let same_bits = same_bits(model, &settings, &gpu)?;
     let mut extras = Extras {
-        kept_chains: Some(MAX_KEPT_CHAINS),
+        traced_chains: Some(MAX_TRACED_CHAINS),
         groups: Some(1 << chains.min(MAX_GROUPS).ilog2()),
         ..Extras::default()
     };
@@ -119,13 +120,11 @@ fn same_bits(model: &dyn Model, settings: &Settings, gpu: &Device) -> Result<Opt
         ..settings.clone()
     };
     let ending = |device: &Device| {
-        let mut finished =
-            drive(model, &short, &Extras::default(), device, &mut |_| ControlFlow::Continue(()))?;
+        let mut driver = Driver::new(model, &short, &Extras::default(), device)?;
+        driver.complete(&mut |_| ControlFlow::Continue(()))?;
         // As text, in which an undefined value equals itself.
-        Ok::<_, Error>(
-            finished.chains.state_bits()?.map(|bits| (bits, format!("{:?}", finished.run.results))),
-        )
+        Ok::<_, Error>((driver.snapshot()?, format!("{:?}", driver.finish()?.run.results)))
     };
-    let Some(on_gpu) = ending(gpu)? else { return Ok(None) };
-    Ok(Some(ending(&Device::cpu())? == Some(on_gpu)))
+    let on_gpu = ending(gpu)?;
+    Ok(if model.scale().is_integer { Some(ending(&Device::cpu())? == on_gpu) } else { None })
 }

@@ -1,7 +1,7 @@
 //! Plants faults in the kernels, and requires that `check` catches them.
 
 use super::{Check, check};
-use crate::chains::{Chains, Exact, Observables, Plan, Scale, Tuning};
+use crate::chains::{Chains, Exact, Observables, Plan, Scale, Snapshot, Tuning};
 use crate::gpu::{Gpu, GpuOptions, testing};
 use crate::{Error, Ising, Mixture, Model, Result, Settings, Update};
 use std::fmt;
@@ -37,8 +37,8 @@ impl Model for WrongBeta {
     fn tune(&self, update: Update, seed: u64) -> Result<Tuning> {
         self.claimed.tune(update, seed)
     }
-    fn start(&self, plan: &Plan, gpu: Option<&Gpu>) -> Result<Box<dyn Chains>> {
-        self.sampled.start(plan, gpu)
+    fn start(&self, plan: &Plan, snapshot: Option<&Snapshot>, gpu: Option<&Gpu>) -> Result<Box<dyn Chains>> {
+        self.sampled.start(plan, snapshot, gpu)
     }
     fn exact(&self) -> Exact {
         self.claimed.exact()

@@ -1,9 +1,10 @@
 //! The command line's verbs and options.
 
 use super::models::ModelArgs;
-use super::values::{count, duration, range};
-use crate::{DeviceChoice, Settings, Update};
+use super::values::{count, duration, range, shard};
+use crate::{Destination, DeviceChoice, Existing, Settings, Shard, Update};
 use clap::{Args, Parser, Subcommand};
+use std::path::PathBuf;
 use std::time::Duration;
 
 /// Metropolis sampling on any GPU, with honest error bars and a CPU cross-check
@@ -27,7 +28,7 @@ pub enum Verb {
     #[command(subcommand_value_name = "MODEL", subcommand_help_heading = "Models")]
     Sample {
         #[command(subcommand)]
-        model: ModelArgs<RunArgs>,
+        model: ModelArgs<SampleArgs>,
     },
     /// Compare the GPU with the CPU reference, and both with the exact answer
     #[command(subcommand_value_name = "MODEL", subcommand_help_heading = "Models")]
@@ -41,6 +42,12 @@ pub enum Verb {
         #[command(subcommand)]
         model: ModelArgs<BinArgs>,
     },
+    /// Finish a stored run, on any device
+    Resume(ResumeArgs),
+    /// Join the shards of a run
+    Merge(MergeArgs),
+    /// Print, tabulate or plot stored runs
+    Show(ShowArgs),
     /// List the devices that can run chains
     Devices,
     /// Time each kernel, checking its answers
@@ -87,6 +94,89 @@ pub struct RunArgs {
     time_limit: Option<Duration>,
     #[command(flatten)]
     bins: BinArgs,
+    #[command(flatten)]
+    pub files: ReportArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output options")]
+pub struct ReportArgs {
+    /// Write one self-contained page of plots
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<PathBuf>,
+    /// Replace the files that this command writes, if they exist
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(Args)]
+pub struct SampleArgs {
+    #[command(flatten)]
+    pub run: RunArgs,
+    /// Store the whole run (.zarr) or plain draws (.npy, .csv)
+    #[arg(long, value_name = "PATH")]
+    out: Option<PathBuf>,
+    /// Continue the same run at --out, if it is there
+    #[arg(long, requires = "out", conflicts_with = "force")]
+    pub resume: bool,
+    /// Store each draw's spins too
+    #[arg(long, requires = "out")]
+    save_states: bool,
+    /// Store the draws of only so many chains; estimates always use all
+    #[arg(long, value_name = "N", value_parser = count, requires = "out")]
+    keep_chains: Option<u64>,
+    /// Store only these, such as energy,state
+    #[arg(long, value_name = "LIST", value_delimiter = ',', requires = "out")]
+    variables: Option<Vec<String>>,
+    /// The time between checkpoints [default: a tenth of the time run, from 1s to 5m]
+    #[arg(long, value_name = "TIME", value_parser = duration, requires = "out")]
+    checkpoint_every: Option<Duration>,
+    /// Run share I of N, counted from 0; needs --seed, --warmup and --draws
+    #[arg(long, value_name = "I/N", value_parser = shard)]
+    shard: Option<Shard>,
+}
+
+#[derive(Args)]
+pub struct ResumeArgs {
+    /// A .zarr folder
+    pub run: PathBuf,
+    #[command(flatten)]
+    pub on: DeviceArgs,
+    /// A new total of measurements per chain
+    #[arg(long, value_name = "N", value_parser = count)]
+    pub draws: Option<u64>,
+    /// Stop after this long, such as 90s or 2h [default: 10m if the length is automatic]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub time_limit: Option<Duration>,
+    /// The time between checkpoints [default: a tenth of the time run, from 1s to 5m]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub checkpoint_every: Option<Duration>,
+    #[command(flatten)]
+    pub files: ReportArgs,
+}
+
+#[derive(Args)]
+pub struct MergeArgs {
+    /// Every shard, in any order
+    #[arg(value_name = "RUN", required = true)]
+    pub runs: Vec<PathBuf>,
+    /// The whole run
+    #[arg(long, value_name = "RUN.zarr")]
+    pub out: PathBuf,
+    #[command(flatten)]
+    pub files: ReportArgs,
+}
+
+#[derive(Args)]
+pub struct ShowArgs {
+    /// .zarr folders
+    #[arg(value_name = "RUN", required = true)]
+    pub runs: Vec<PathBuf>,
+    /// Print one row per model and temperature
+    #[arg(long)]
+    pub csv: bool,
+    #[command(flatten)]
+    pub files: ReportArgs,
 }
 
 #[derive(Args)]
@@ -108,7 +198,7 @@ impl BinArgs {
 impl RunArgs {
     pub fn settings(&self) -> Settings {
         Settings {
-            chains: self.chains.map(|chains| usize::try_from(chains).unwrap_or(usize::MAX)),
+            chains: self.chains.map(saturated),
             warmup: self.warmup,
             draws: self.draws,
             thin: self.thin,
@@ -119,4 +209,30 @@ impl RunArgs {
             ..self.bins.settings()
         }
     }
+}
+
+impl SampleArgs {
+    pub fn settings(&self) -> Settings {
+        Settings { shard: self.shard, ..self.run.settings() }
+    }
+
+    pub fn destination(&self) -> Option<Destination> {
+        let trimmed = |names: &Vec<String>| names.iter().map(|name| name.trim().into()).collect();
+        Some(Destination {
+            path: self.out.clone()?,
+            existing: match (self.resume, self.run.files.force) {
+                (true, _) => Existing::Resume,
+                (_, true) => Existing::Replace,
+                _ => Existing::Refuse,
+            },
+            save_states: self.save_states,
+            keep_chains: self.keep_chains.map(saturated),
+            variables: self.variables.as_ref().map(trimmed),
+            checkpoint_every: self.checkpoint_every,
+        })
+    }
+}
+
+fn saturated(count: u64) -> usize {
+    count.try_into().unwrap_or(usize::MAX)
 }

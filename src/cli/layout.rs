@@ -1,17 +1,17 @@
 //! Tables and histograms as text.
 
+use crate::tables::Table;
 use crate::text::to_precision;
 
 const MAX_ROWS: usize = 20;
 
 /// Rows under a heading, the first column set left and the others right.
-pub fn table(heading: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let rows: Vec<Vec<String>> =
-        [heading.iter().map(|&title| title.into()).collect()].into_iter().chain(rows).collect();
+pub fn table(Table { heading, rows }: Table) -> String {
+    let rows = [vec![heading], rows].concat();
     let width = |column: usize| {
         rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0)
     };
-    let widths: Vec<usize> = (0..heading.len()).map(width).collect();
+    let widths: Vec<usize> = (0..rows[0].len()).map(width).collect();
     let line = |row: &Vec<String>| {
         let set = |(column, (cell, &width))| {
             if column == 0 { format!("{cell:<width$}") } else { format!("  {cell:>width$}") }
@@ -61,9 +61,9 @@ pub fn histograms(name: &str, edges: &[f64], series: &[Series]) -> String {
     let titles: Vec<String> =
         series.iter().map(|one| format!("{:>7} {:width$}", one.title, "", width = one.bar_width)).collect();
     let heading: Vec<&str> = [name].into_iter().chain(titles.iter().map(String::as_str)).collect();
-    table(
+    table(Table::new(
         &heading,
         rows.into_iter()
             .map(|(label, shares)| [label].into_iter().chain(series.iter().zip(shares).map(cell)).collect()),
-    )
+    ))
 }

@@ -3,25 +3,24 @@
 mod args;
 mod layout;
 mod models;
+mod output;
 mod render;
+mod runs;
 mod values;
 mod watch;
 
-use crate::{
-    Device, DeviceChoice, Ending, Error, Result, adapters, bench, check_with_progress, exact,
-    sample_with_progress,
-};
+use crate::tables::check_verdict;
+use crate::{Device, DeviceChoice, Error, Result, adapters, bench, check_with_progress, exact, report};
 use args::{BinArgs, Cli, RunArgs, Verb};
 use clap::{CommandFactory, Parser};
 use models::ModelArgs;
-use serde::Serialize;
+use output::{Output, print, warn};
 use serde_json::json;
 use std::ffi::OsString;
-use std::io::{self, Write};
 use watch::Watch;
 
 const TRUSTED: u8 = 0;
-const DEVICE_FAILED: u8 = 1;
+const FAILED: u8 = 1;
 const BAD_INPUT: u8 = 2;
 const UNTRUSTED: u8 = 3;
 const OUT_OF_TIME: u8 = 4;
@@ -35,9 +34,12 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             return if error.use_stderr() { BAD_INPUT } else { TRUSTED };
         }
     };
-    let output = Output { json: cli.json };
+    let output = Output::new(cli.json);
     let status = match cli.verb {
-        Verb::Sample { model } => sample(model, output),
+        Verb::Sample { model } => runs::sample(model, output),
+        Verb::Resume(args) => runs::resume(&args, output),
+        Verb::Merge(args) => runs::merge(&args, output),
+        Verb::Show(args) => runs::show(&args, output),
         Verb::Check { model } => check(model, output),
         Verb::Exact { model } => print_exact(model, output),
         Verb::Devices => list_devices(output),
@@ -50,76 +52,15 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     };
     status.unwrap_or_else(|error| {
         warn(&format!("error: {error}"));
-        if matches!(error, Error::Device(_)) { DEVICE_FAILED } else { BAD_INPUT }
+        if matches!(error, Error::Device(_) | Error::Storage(_)) { FAILED } else { BAD_INPUT }
     })
-}
-
-/// A reader that has seen enough and closed the pipe is no failure.
-fn print(bytes: &[u8]) -> Result<()> {
-    let mut stdout = io::stdout().lock();
-    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::Device(format!("cannot write the output: {error}")))
-        }
-        _ => Ok(()),
-    }
-}
-
-fn warn(message: &str) {
-    _ = writeln!(io::stderr(), "{message}");
-}
-
-#[derive(Clone, Copy)]
-struct Output {
-    json: bool,
-}
-
-impl Output {
-    /// Text that JSON leaves out.
-    fn text(self, text: &str) -> Result<()> {
-        if self.json { Ok(()) } else { print(text.as_bytes()) }
-    }
-
-    fn result<T: Serialize>(self, value: &T, render: impl FnOnce(&T) -> String) -> Result<()> {
-        let text = if self.json {
-            serde_json::to_string(value).expect("results have string keys") + "\n"
-        } else {
-            render(value)
-        };
-        print(text.as_bytes())
-    }
-
-    /// Says why the status is not 0, where no text on the terminal has said so.
-    fn explain(self, status: u8, verdict: &str) -> u8 {
-        if status != TRUSTED && (self.json || !io::IsTerminal::is_terminal(&io::stdout())) {
-            warn(verdict);
-        }
-        status
-    }
-}
-
-fn sample(args: ModelArgs<RunArgs>, output: Output) -> Result<u8> {
-    let (model, options) = args.build()?;
-    let settings = options.settings();
-    settings.validate(model.as_ref())?;
-    let device = Device::open(&options.on.device)?;
-    let watch = Watch::start();
-    let run =
-        sample_with_progress(model.as_ref(), &settings, &device, &mut |progress| watch.report(progress));
-    let (signal_status, run) = (watch.finish(), run?);
-    output.result(&run, |run| format!("{model}\n{}", render::run(run)))?;
-    let status = match run.ending {
-        Ending::TimeLimit if settings.draws.is_some() => OUT_OF_TIME,
-        _ if run.converged => TRUSTED,
-        _ => UNTRUSTED,
-    };
-    Ok(output.explain(signal_status.unwrap_or(status), &render::verdict(&run)))
 }
 
 fn check(args: ModelArgs<RunArgs>, output: Output) -> Result<u8> {
     let (model, options) = args.build()?;
     let settings = options.settings();
     settings.validate(model.as_ref())?;
+    let output = output.with_report(&options.files, false)?;
     let device = Device::open(if options.on.device == DeviceChoice::Auto {
         &DeviceChoice::Gpu
     } else {
@@ -129,16 +70,19 @@ fn check(args: ModelArgs<RunArgs>, output: Output) -> Result<u8> {
     let check =
         check_with_progress(model.as_ref(), &settings, &device, &mut |progress| watch.report(progress));
     let (signal_status, check) = (watch.finish(), check?);
-    output.result(&check, |check| format!("{model}\n{}", render::check(check)))?;
+    output.result_and_report(
+        &check,
+        || format!("{model}\n{}", render::check(&check)),
+        || report::check_page(&check),
+    )?;
     let status = if check.passed { TRUSTED } else { UNTRUSTED };
-    Ok(output.explain(signal_status.unwrap_or(status), &render::check_verdict(&check)))
+    Ok(output.explain(signal_status.unwrap_or(status), &check_verdict(&check)))
 }
 
 fn print_exact(args: ModelArgs<BinArgs>, output: Output) -> Result<u8> {
     let (model, options) = args.build()?;
-    output.result(&exact(model.as_ref(), &options.settings())?, |report| {
-        format!("{model}\n{}", render::exact(report))
-    })?;
+    let exact = exact(model.as_ref(), &options.settings())?;
+    output.result(&exact, || format!("{model}\n{}", render::exact(&exact)))?;
     Ok(TRUSTED)
 }
 
@@ -146,7 +90,7 @@ fn list_devices(output: Output) -> Result<u8> {
     let gpus = adapters().into_iter().enumerate().map(|(index, adapter)| (index.to_string(), adapter.info));
     let devices: Vec<_> = gpus.chain([("cpu".into(), Device::cpu().info())]).collect();
     let infos: Vec<_> = devices.iter().map(|(_, info)| info).collect();
-    output.result(&json!({"devices": infos}), |_| render::devices(&devices))?;
+    output.result(&json!({"devices": infos}), || render::devices(&devices))?;
     Ok(TRUSTED)
 }
 
@@ -160,8 +104,7 @@ fn time_kernels(choice: &DeviceChoice, output: Output) -> Result<u8> {
         timings.push(timing);
     }
     let passed = timings.iter().all(|timing| timing.passed);
-    output
-        .result(&json!({"device": device.info(), "passed": passed, "timings": timings}), |_| String::new())?;
+    output.result(&json!({"device": device.info(), "passed": passed, "timings": timings}), String::new)?;
     Ok(output.explain(
         if passed { TRUSTED } else { UNTRUSTED },
         "A timed answer was wrong; run `metrogpu check` on this device.",

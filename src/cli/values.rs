@@ -1,5 +1,6 @@
 //! Parsers of option values.
 
+use crate::Shard;
 use std::time::Duration;
 
 type Parsed<T> = Result<T, String>;
@@ -22,6 +23,13 @@ pub fn count(text: &str) -> Parsed<u64> {
 pub fn range(text: &str) -> Parsed<(f64, f64)> {
     let (from, to) = text.split_once(':').ok_or("expected FROM:TO, such as -5:5")?;
     Ok((number(from)?, number(to)?))
+}
+
+pub fn shard(text: &str) -> Parsed<Shard> {
+    let parts = text
+        .split_once('/')
+        .and_then(|(index, count)| index.trim().parse().ok().zip(count.trim().parse().ok()));
+    parts.map(|(index, count)| Shard { index, count }).ok_or_else(|| "expected I/N, such as 0/8".into())
 }
 
 /// A bare number is seconds.

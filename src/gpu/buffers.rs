@@ -48,11 +48,11 @@ impl Gpu {
         self.download(parts, true)
     }
 
-    pub(super) fn download<const N: usize>(
-        &self,
-        parts: [(&Buffer, usize); N],
-        clear: bool,
-    ) -> Result<[Vec<u32>; N]> {
+    pub(crate) fn read(&self, buffer: &Buffer, words: usize) -> Result<Vec<u32>> {
+        self.download([(buffer, words)], false).map(|[words]| words)
+    }
+
+    fn download<const N: usize>(&self, parts: [(&Buffer, usize); N], clear: bool) -> Result<[Vec<u32>; N]> {
         let mut encoder = self.device.create_command_encoder(&Default::default());
         let copies = parts.map(|(buffer, words)| {
             let size = 4 * words as u64;

@@ -81,6 +81,11 @@ impl Gpu {
         &self.info
     }
 
+    #[cfg(test)]
+    pub(crate) fn lose(&self) {
+        self.device.destroy();
+    }
+
     fn failure(&self, cause: impl std::fmt::Display) -> Error {
         Error::Device(format!("{} failed: {}", self.info.name, cause.to_string().trim()))
     }
@@ -92,7 +97,7 @@ impl Gpu {
     fn submit(&self, encoder: wgpu::CommandEncoder) -> Result<wgpu::SubmissionIndex> {
         let submission = self.queue.submit([encoder.finish()]);
         self.ensure_healthy()?;
-        submission.ok_or_else(|| self.failure("it refused the work"))
+        submission.ok_or_else(|| self.failure("the device was lost, or refused the work"))
     }
 
     fn wait(&self, submission: wgpu::SubmissionIndex) -> Result<()> {

@@ -166,6 +166,6 @@ impl Gpu {
                 buffer
             }
         };
-        self.download([(&buffer, shape.words())], false).map(|[words]| words)
+        self.read(&buffer, shape.words())
     }
 }

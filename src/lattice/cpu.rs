@@ -1,13 +1,11 @@
 //! Checkerboard updates on the CPU, one strip per SIMD lane. Twin of `ising.wgsl`.
 
-use super::Ising;
+use super::chains::{Origin, Records, Sweeper};
 use super::layout::Layout;
-use super::records::{self, Record, Reducer};
-use super::starts::first_words;
+use super::records::{self, Record};
 use super::thresholds::{PLANES, Thresholds};
 use crate::Result;
-use crate::chains::{Binning, Block, Chains, Plan};
-use crate::rng::{self, LaneStreams, Pcg};
+use crate::rng::{self, LaneStreams, Pcg, Stream};
 use crate::simd::{LANES, Words};
 use fearless_simd::{Level, dispatch, i32x8, prelude::*};
 use rayon::prelude::*;
@@ -18,12 +16,11 @@ const GOOD_LINE: usize = 128;
 const SHARED_GROUP_WORDS: usize = 1 << 13;
 const MAX_COUNTER_PLANES: usize = 8;
 
-pub struct CpuChains {
+pub struct CpuSweeper {
     rule: Rule,
     words: Vec<u32>,
     /// By group, band, then place.
     streams: Vec<LaneStreams>,
-    reducer: Reducer,
 }
 
 /// What all groups share.
@@ -35,14 +32,13 @@ struct Rule {
     /// By place: the four parts of [`records::waves`].
     waves: [Vec<i32>; 4],
     wave_shift: u32,
-    /// By place: the live bits of a full group, and of the last one.
-    live: [Vec<u32>; 2],
     shares_groups: bool,
 }
 
-impl CpuChains {
-    pub fn new(ising: &Ising, plan: &Plan) -> Self {
-        let single = Layout::new(ising, plan.chains);
+impl CpuSweeper {
+    pub fn new(origin: Origin) -> Self {
+        let Origin { ising, plan, .. } = origin;
+        let single = Layout::new(ising, plan.chains, plan.own.clone());
         let threads = rayon::current_num_threads();
         let per_thread = (single.packs / (2 * threads)).max(LANES.div_ceil(single.columns));
         let layout = single.grouped(GOOD_LINE.div_ceil(single.columns).min(per_thread), LANES);
@@ -54,55 +50,43 @@ impl CpuChains {
         let waves = records::waves(ising);
         let wave =
             |part: usize, place: usize| waves.get(place / layout.group_packs).map_or(0, |wave| wave[part]);
-        let live = |group: usize, place: usize| {
-            if place < layout.line() { layout.live_bits(layout.pack_at(group, place)) } else { 0 }
-        };
         let rule = Rule {
             layout,
             thresholds,
             digit_sets: std::array::from_fn(|plane| (0..5).map(|opposed| digit(plane, opposed)).sum()),
             waves: std::array::from_fn(|part| (0..layout.stride).map(|place| wave(part, place)).collect()),
             wave_shift: records::wave_shift(ising),
-            live: [0, layout.groups() - 1]
-                .map(|group| (0..layout.stride).map(|place| live(group, place)).collect()),
             shares_groups: layout.group_words() >= SHARED_GROUP_WORDS && layout.groups() < 4 * threads,
         };
-        let vectors = layout.stride / LANES;
-        let lane_streams = |index: usize| {
-            let (group, band) = (index / vectors / layout.bands(), index / vectors % layout.bands());
-            rng::lane_streams(|lane| layout.stream(plan.seed, group, band, index % vectors * LANES + lane))
-        };
-        Self {
-            rule,
-            words: first_words(ising, &layout, plan.seed),
-            streams: (0..layout.groups() * layout.bands() * vectors)
-                .into_par_iter()
-                .map(lane_streams)
-                .collect(),
-            reducer: Reducer::new(ising, &layout, plan),
-        }
+        // Lanes that pad a line repeat its last strip, and have no live bits.
+        let lanes = |strips: &[Stream]| rng::lane_streams(|lane| strips[lane.min(strips.len() - 1)]);
+        let streams = origin
+            .streams(&layout)
+            .par_chunks(layout.line())
+            .flat_map_iter(|line| line.chunks(LANES).map(lanes))
+            .collect();
+        Self { rule, words: origin.words(&layout), streams }
+    }
+}
+
+impl Sweeper for CpuSweeper {
+    fn layout(&self) -> &Layout {
+        &self.rule.layout
     }
 
-    /// Makes `draws` rounds of `thin` sweeps. Returns the accepted flips and, if `measured`, each group's records by draw.
-    fn run(&mut self, draws: u64, thin: u64, measured: bool) -> (u64, Vec<Vec<Record>>) {
+    fn sweep(&mut self, draws: u64, thin: u64, measured: bool) -> Result<(u64, Records)> {
         let (rule, layout) = (&self.rule, self.rule.layout);
         let group = |(index, (words, streams)): (usize, (&mut [u32], &mut [LaneStreams]))| {
-            let live = &rule.live[usize::from(index + 1 == layout.groups())];
-            let mut scratch = Scratch::new(&layout);
-            let mut records =
-                vec![Record::default(); if measured { draws as usize * layout.group_chains() } else { 0 }];
-            let mut accepted = 0;
-            for draw in 0..draws as usize {
+            let (masks, mut scratch) = (Masks::new(&layout, index), Scratch::new(&layout));
+            let (mut accepted, mut records) = (0, Vec::new());
+            records.resize(usize::from(measured) * draws as usize * layout.group_chains(), Record::default());
+            let mut by_draw = records.chunks_mut(layout.group_chains());
+            for _ in 0..draws {
                 for step in 0..2 * thin as usize {
-                    accepted += rule.update_group(words, streams, live, step % 2, &mut scratch);
+                    accepted += rule.update_group(words, streams, &masks, step % 2, &mut scratch);
                 }
-                if measured {
-                    rule.measure_group(
-                        words,
-                        live,
-                        &mut records[draw * layout.group_chains()..][..layout.group_chains()],
-                        &mut scratch,
-                    );
+                if let Some(records) = by_draw.next() {
+                    rule.measure_group(words, &masks.live, records, &mut scratch);
                 }
             }
             (accepted, records)
@@ -113,26 +97,40 @@ impl CpuChains {
             .zip(self.streams.par_chunks_mut(layout.bands() * layout.stride / LANES));
         // Inside the pool, so that threads which share a group hand over work without sleeping.
         let (accepted, records): (Vec<u64>, _) = rayon::scope(|_| groups.enumerate().map(group).unzip());
-        (accepted.iter().sum(), records)
+        Ok((accepted.iter().sum(), Records::ByGroup(records)))
+    }
+
+    fn words(&self) -> Result<Vec<u32>> {
+        Ok(self.words.clone())
+    }
+
+    fn streams(&self) -> Result<Vec<Stream>> {
+        let layout = self.rule.layout;
+        let lines = self.streams.chunks(layout.stride / LANES);
+        Ok(lines
+            .flat_map(|line| {
+                (0..layout.line()).map(|place| line[place / LANES].map(|lanes| lanes[place % LANES]))
+            })
+            .collect())
     }
 }
 
-impl Chains for CpuChains {
-    fn advance(&mut self, steps: u64) -> Result<()> {
-        self.run(1, steps, false);
-        Ok(())
-    }
+/// By place in a group's lines: the bits that are updated, and those whose flips are counted.
+struct Masks {
+    live: Vec<u32>,
+    own: Vec<u32>,
+}
 
-    fn measure(&mut self, draws: u64, thin: u64, binnings: &[Binning]) -> Result<Block> {
-        let (accepted, records) = self.run(draws, thin, true);
-        let chains = self.rule.layout.group_chains();
-        Ok(self.reducer.reduce(draws as usize, binnings, accepted, |group, draw| {
-            &records[group][draw * chains..][..chains]
-        }))
-    }
-
-    fn state_bits(&mut self) -> Result<Option<Vec<u32>>> {
-        Ok(Some(self.rule.layout.ungrouped(&self.words)))
+impl Masks {
+    fn new(layout: &Layout, group: usize) -> Self {
+        let by_place = |bits: fn(&Layout, usize) -> u32| {
+            let packs: Vec<u32> =
+                (0..layout.group_packs).map(|place| bits(layout, layout.pack_at(group, place))).collect();
+            let mut places = packs.repeat(layout.columns);
+            places.resize(layout.stride, 0);
+            places
+        };
+        Self { live: by_place(Layout::live_bits), own: by_place(Layout::own_bits) }
     }
 }
 
@@ -259,7 +257,7 @@ impl Rule {
         &self,
         words: &mut [u32],
         streams: &mut [LaneStreams],
-        live: &[u32],
+        masks: &Masks,
         colour: usize,
         scratch: &mut Scratch,
     ) -> u64 {
@@ -273,7 +271,7 @@ impl Rule {
                     let mut accepted = 0;
                     for (row, line) in self.layout.band_rows(band).zip(own.chunks_mut(self.layout.stride)) {
                         let neighbours = self.neighbours(other, colour, row, &mut scratch.lines);
-                        accepted += self.update_line(simd, line, neighbours, streams, live, self.layout.row_bits(row));
+                        accepted += self.update_line(simd, line, neighbours, streams, masks, self.layout.row_bits(row));
                     }
                     accepted
                 })
@@ -300,7 +298,7 @@ impl Rule {
         line: &mut [u32],
         neighbours: [&[u32]; 4],
         streams: &mut [LaneStreams],
-        live: &[u32],
+        masks: &Masks,
         row_bits: u32,
     ) -> u64 {
         let mut accepted = Words::splat(simd, 0);
@@ -310,12 +308,12 @@ impl Rule {
             let mut pcg = Pcg::load(simd, streams);
             let flips = self.decide_flips(
                 count_opposed(spin, neighbours, vector),
-                load(simd, live, vector) & row_bits,
+                load(simd, &masks.live, vector) & row_bits,
                 &mut pcg,
             );
             pcg.store(streams);
             *words = (spin ^ flips).to_array();
-            accepted += flips.count_ones();
+            accepted += (flips & load(simd, &masks.own, vector)).count_ones();
         }
         accepted.as_slice().iter().map(|&count| u64::from(count)).sum()
     }

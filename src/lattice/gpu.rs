@@ -1,14 +1,13 @@
 //! Lays lattices out for `ising.wgsl`, and runs it.
 
 use super::Ising;
+use super::chains::{Origin, Records, Sweeper};
 use super::layout::Layout;
-use super::records::{self, Record, Reducer};
-use super::starts::first_words;
+use super::records;
 use super::thresholds::{PLANES, Thresholds};
 use crate::Result;
-use crate::chains::{Binning, Block, Chains, Plan};
 use crate::gpu::{Binding, Gpu, Kernel, LOOP_BUDGET, Schedule, Shader, Table, TableShape};
-use rayon::prelude::*;
+use crate::rng::Stream;
 use wgpu::Buffer;
 
 /// The largest workgroup that every device has, and the smallest worth launching.
@@ -28,8 +27,7 @@ struct Tiling {
 }
 
 impl Tiling {
-    fn new(ising: &Ising, chains: usize) -> Self {
-        let single = Layout::new(ising, chains);
+    fn new(single: Layout) -> Self {
         let most_packs =
             (MIN_WORKGROUP / (single.columns * single.bands())).min(MAX_GROUP_CHAINS / single.pack_chains);
         let layout = single.grouped(most_packs, 1);
@@ -41,10 +39,6 @@ impl Tiling {
             workgroup_size: group_strips.div_ceil(group_tiles).next_multiple_of(8),
             group_tiles,
         }
-    }
-
-    fn strips(&self) -> usize {
-        self.layout.groups() * self.group_strips
     }
 
     fn records_per_draw(&self) -> usize {
@@ -65,7 +59,7 @@ impl Tiling {
         let words = self.layout.groups() * self.layout.group_words();
         [
             TableShape { name: "spins", elements: words, is_wide: false, is_written: true },
-            TableShape { name: "streams", elements: self.strips(), is_wide: true, is_written: true },
+            TableShape { name: "streams", elements: self.layout.strips(), is_wide: true, is_written: true },
             TableShape { name: "waves", elements: self.layout.columns, is_wide: true, is_written: false },
         ]
     }
@@ -82,6 +76,8 @@ impl Tiling {
             ("PACK_CHAINS", layout.pack_chains),
             ("FIRST_CHAIN", layout.first_chain() as usize),
             ("LAST_PACK_BITS", layout.live_bits(layout.packs - 1) as usize),
+            ("FIRST_OWN_BITS", layout.own_bits(0) as usize),
+            ("LAST_OWN_BITS", layout.own_bits(layout.packs - 1) as usize),
             ("LONG_SLABS", layout.long_slabs as usize),
             ("COLUMNS", layout.columns),
             ("ROWS", layout.rows),
@@ -93,91 +89,66 @@ impl Tiling {
     }
 }
 
-pub struct GpuChains {
+pub struct GpuSweeper {
     kernel: Kernel,
     tiling: Tiling,
-    reducer: Reducer,
     spins: Table,
+    streams: Table,
     tallies: Buffer,
     records: Buffer,
 }
 
-impl GpuChains {
-    pub fn new(gpu: &Gpu, ising: &Ising, plan: &Plan) -> Result<Self> {
-        let tiling = Tiling::new(ising, plan.chains);
+impl GpuSweeper {
+    pub fn new(gpu: &Gpu, origin: Origin) -> Result<Self> {
+        let Origin { ising, plan, .. } = origin;
+        let tiling = Tiling::new(Layout::new(ising, plan.chains, plan.own.clone()));
         let layout = tiling.layout;
         let [spins, streams, waves] = tiling.tables().map(|shape| gpu.table(shape));
         let (spins, streams, waves) = (spins?, streams?, waves?);
-        let tallies = gpu.zeroed("the tallies", 2 * tiling.strips())?;
+        let tallies = gpu.zeroed("the tallies", 2 * layout.strips())?;
         let records =
             gpu.zeroed("the measurements", 4 * plan.block_draws as usize * tiling.records_per_draw())?;
         let thresholds = gpu.upload("the thresholds", &[Thresholds::new(plan.tuning.update, ising.beta)])?;
-        let stream = |strip: usize| {
-            let in_group = strip % tiling.group_strips;
-            layout.stream(
-                plan.seed,
-                strip / tiling.group_strips,
-                in_group / layout.line(),
-                in_group % layout.line(),
-            )
-        };
-        gpu.fill(
-            &streams,
-            (0..tiling.strips()).into_par_iter().map(stream).collect::<Vec<_>>().into_flattened(),
-        );
-        gpu.fill(&spins, first_words(ising, &layout, plan.seed));
+        gpu.fill(&streams, origin.streams(&layout).into_flattened());
+        gpu.fill(&spins, origin.words(&layout));
         gpu.fill(&waves, bytemuck::cast_slice(&records::waves(ising)).to_vec());
 
         let buffers = [Binding::Uniform(&thresholds), Binding::Storage(&tallies), Binding::Storage(&records)];
         let (entries, workgroups) = (["sweep", "sweep_and_measure"], layout.groups() * tiling.group_tiles);
-        let kernel = Kernel::new(
-            gpu,
-            &tiling.shader(ising),
-            &entries,
-            &buffers,
-            &[&spins, &streams, &waves],
-            workgroups,
-        )?;
-        Ok(Self { kernel, tiling, reducer: Reducer::new(ising, &layout, plan), spins, tallies, records })
-    }
-
-    /// Returns the accepted flips, and the records by draw and chain.
-    fn run(&mut self, sweeps: u64, thin: Option<u64>) -> Result<(u64, Vec<u32>)> {
-        let (tiling, layout) = (&self.tiling, self.tiling.layout);
-        let steps_per_dispatch = tiling.steps_per_dispatch();
-        self.kernel.run(Schedule {
-            steps: 2 * sweeps,
-            thin: thin.map(|thin| 2 * thin),
-            first_step: 0,
-            steps_per_dispatch,
-        })?;
-        let draws = thin.map_or(0, |thin| sweeps / thin);
-        let gpu = self.kernel.gpu();
-        let [tallies, records] = gpu.drain([
-            (&self.tallies, 2 * tiling.strips()),
-            (&self.records, 4 * draws as usize * tiling.records_per_draw()),
-        ])?;
-        let rows = |strip: usize| layout.band_rows(strip % tiling.group_strips / layout.line()).len() as u64;
-        Ok((gpu.accepted(&tallies, |strip| (2 * sweeps + draws) * rows(strip))?, records))
+        let tables = [&spins, &streams, &waves];
+        let kernel = Kernel::new(gpu, &tiling.shader(ising), &entries, &buffers, &tables, workgroups)?;
+        Ok(Self { kernel, tiling, spins, streams, tallies, records })
     }
 }
 
-impl Chains for GpuChains {
-    fn advance(&mut self, steps: u64) -> Result<()> {
-        self.run(steps, None).map(drop)
+impl Sweeper for GpuSweeper {
+    fn layout(&self) -> &Layout {
+        &self.tiling.layout
     }
 
-    fn measure(&mut self, draws: u64, thin: u64, binnings: &[Binning]) -> Result<Block> {
-        let (accepted, words) = self.run(draws * thin, Some(thin))?;
-        let records: &[Record] = bytemuck::cast_slice(&words);
-        let (groups, chains) = (self.tiling.layout.groups(), self.tiling.layout.group_chains());
-        Ok(self.reducer.reduce(draws as usize, binnings, accepted, |group, draw| {
-            &records[(draw * groups + group) * chains..][..chains]
-        }))
+    fn sweep(&mut self, draws: u64, thin: u64, measured: bool) -> Result<(u64, Records)> {
+        let (tiling, layout) = (&self.tiling, self.tiling.layout);
+        let (steps, steps_per_dispatch) = (2 * draws * thin, tiling.steps_per_dispatch());
+        self.kernel.run(Schedule {
+            steps,
+            thin: measured.then_some(2 * thin),
+            first_step: 0,
+            steps_per_dispatch,
+        })?;
+        let (gpu, draws) = (self.kernel.gpu(), u64::from(measured) * draws);
+        let record_words = 4 * draws as usize * tiling.records_per_draw();
+        let [tallies, records] =
+            gpu.drain([(&self.tallies, 2 * layout.strips()), (&self.records, record_words)])?;
+        let rows = |strip: usize| layout.band_rows(strip % tiling.group_strips / layout.line()).len() as u64;
+        Ok((gpu.accepted(&tallies, |strip| (steps + draws) * rows(strip))?, Records::ByDraw(records)))
     }
 
-    fn state_bits(&mut self) -> Result<Option<Vec<u32>>> {
-        Ok(Some(self.tiling.layout.ungrouped(&self.kernel.gpu().contents(&self.spins)?)))
+    fn words(&self) -> Result<Vec<u32>> {
+        self.kernel.gpu().contents(&self.spins)
+    }
+
+    fn streams(&self) -> Result<Vec<Stream>> {
+        Ok(self.kernel.gpu().contents(&self.streams)?.as_chunks().0.to_vec())
     }
 }
 
@@ -189,7 +160,7 @@ mod tests {
 
     #[test]
     fn thresholds_have_one_layout_on_both_sides() {
-        let shader = Tiling::new(&Ising::default(), 1).shader(&Ising::default());
+        let shader = Tiling::new(Layout::new(&Ising::default(), 1, 0..1)).shader(&Ising::default());
         assert_eq!(
             member_offsets(&shader, "Thresholds"),
             [offset_of!(Thresholds, leading), offset_of!(Thresholds, trailing)]
@@ -200,7 +171,7 @@ mod tests {
     fn shader_translates_for_every_back_end_from_the_smallest_lattice_to_the_largest() {
         for (side, chains) in [(2, 1), (2, 100_000), (32, 4096), (1002, 3), (32_768, 1)] {
             let ising = Ising::new([side, side], 0.4).unwrap();
-            assert_portable(&Tiling::new(&ising, chains).shader(&ising));
+            assert_portable(&Tiling::new(Layout::new(&ising, chains, 0..chains)).shader(&ising));
         }
     }
 }

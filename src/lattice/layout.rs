@@ -14,10 +14,15 @@
 
 use super::Ising;
 use crate::rng::{self, Purpose, Stream};
+use std::ops::Range;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Layout {
+    /// A shard runs whole packs. Packs and chains are counted from its first pack here.
+    pub first_pack: usize,
     pub chains: usize,
+    /// The first chain that the shard reports, and one past the last.
+    pub own: [usize; 2],
     pub columns: usize,
     /// The rows of a long slab.
     pub rows: usize,
@@ -37,8 +42,8 @@ fn low_bits(count: usize) -> u32 {
 }
 
 impl Layout {
-    /// The cheapest layout, with each pack in a group of its own.
-    pub fn new(ising: &Ising, chains: usize) -> Self {
+    /// The cheapest layout for `chains`, cut to the packs that hold `own`, each in a group of its own.
+    pub fn new(ising: &Ising, chains: usize, own: Range<usize>) -> Self {
         let (columns, row_pairs) = (ising.width() / 2, ising.height() / 2);
         let with_slabs = |slabs: usize| {
             let (pack_chains, pairs) = (32 / slabs, row_pairs.div_ceil(slabs));
@@ -46,7 +51,9 @@ impl Layout {
             // Longer strips spend less on their streams, once there are enough to fill a large GPU.
             let longest_strip = (packs * columns * 2 * pairs / (1 << 17)).next_power_of_two().clamp(8, 32);
             Self {
+                first_pack: 0,
                 chains,
+                own: [0, chains],
                 columns,
                 rows: 2 * pairs,
                 pack_chains,
@@ -61,7 +68,17 @@ impl Layout {
         let cost =
             |layout: &Self| layout.packs * (8 * layout.rows + layout.bands() * (8 + layout.pack_chains));
         let slab_counts = [1, 2, 4, 8, 16, 32].into_iter().filter(|&slabs| slabs <= row_pairs);
-        slab_counts.map(with_slabs).min_by_key(cost).expect("one slab always fits")
+        let whole = slab_counts.map(with_slabs).min_by_key(cost).expect("one slab always fits");
+        let (first_pack, end_pack) = (own.start / whole.pack_chains, own.end.div_ceil(whole.pack_chains));
+        let skipped = first_pack * whole.pack_chains;
+        let chains = chains.min(end_pack * whole.pack_chains) - skipped;
+        Self {
+            first_pack,
+            chains,
+            own: [own.start - skipped, own.end - skipped],
+            packs: end_pack - first_pack,
+            ..whole
+        }
     }
 
     /// Groups of up to `most_packs`, as equal as they can be, with lines padded to a multiple of `alignment`.
@@ -91,7 +108,7 @@ impl Layout {
         self.rows.div_ceil(self.strip_rows)
     }
 
-    pub fn band_rows(&self, band: usize) -> std::ops::Range<usize> {
+    pub fn band_rows(&self, band: usize) -> Range<usize> {
         band * self.strip_rows..self.rows.min((band + 1) * self.strip_rows)
     }
 
@@ -100,10 +117,18 @@ impl Layout {
         u32::MAX / low_bits(self.pack_chains)
     }
 
+    fn bits_below(&self, pack: usize, chain: usize) -> u32 {
+        self.first_chain() * low_bits(chain.saturating_sub(pack * self.pack_chains).min(self.pack_chains))
+    }
+
     /// The bits of a pack that belong to chains of the run.
     pub fn live_bits(&self, pack: usize) -> u32 {
-        self.first_chain()
-            * low_bits(self.chains.saturating_sub(pack * self.pack_chains).min(self.pack_chains))
+        self.bits_below(pack, self.chains)
+    }
+
+    /// The bits of a pack that belong to chains which this shard reports.
+    pub fn own_bits(&self, pack: usize) -> u32 {
+        self.bits_below(pack, self.own[1]) & !self.bits_below(pack, self.own[0])
     }
 
     /// The bits of the slabs that have this row.
@@ -115,31 +140,43 @@ impl Layout {
         group * self.group_packs + place % self.group_packs
     }
 
-    pub fn stream(&self, seed: u64, group: usize, band: usize, place: usize) -> Stream {
-        rng::stream(
-            seed,
-            Purpose::Update,
-            self.pack_at(group, place),
-            band * self.columns + place / self.group_packs,
-        )
+    pub fn first_word(&self, pack: usize) -> usize {
+        pack / self.group_packs * self.group_words() + pack % self.group_packs
     }
 
-    /// The live spins by pack, colour, row and column: an order that does not depend on the grouping.
-    pub fn ungrouped(&self, words: &[u32]) -> Vec<u32> {
-        let mut ordered = Vec::with_capacity(self.packs * 2 * self.rows * self.columns);
-        for pack in 0..self.packs {
-            let group = &words[pack / self.group_packs * self.group_words()..][..self.group_words()];
-            for (index, line) in group.chunks(self.stride).enumerate() {
-                let live = self.live_bits(pack) & self.row_bits(index % self.rows);
-                ordered.extend(
-                    line[pack % self.group_packs..self.line()]
-                        .iter()
-                        .step_by(self.group_packs)
-                        .map(|word| word & live),
-                );
-            }
-        }
-        ordered
+    pub fn pack_strips(&self) -> usize {
+        self.bands() * self.columns
+    }
+
+    pub fn strips(&self) -> usize {
+        self.groups() * self.group_packs * self.pack_strips()
+    }
+
+    /// A strip's pack and its number there, from its index by group, band and place.
+    pub fn strip_at(&self, index: usize) -> (usize, usize) {
+        let (group, in_group) = (index / (self.bands() * self.line()), index % (self.bands() * self.line()));
+        (self.pack_at(group, in_group), in_group / self.group_packs)
+    }
+
+    pub fn first_stream(&self, seed: u64, pack: usize, strip: usize) -> Stream {
+        rng::stream(seed, Purpose::Update, self.first_pack + pack, strip)
+    }
+
+    pub fn count_up(&self, words: &[u32], chain: usize) -> usize {
+        let in_line = |(index, line): (usize, &[u32])| {
+            let bits = self.first_chain() << (chain % self.pack_chains) & self.row_bits(index % self.rows);
+            line.iter()
+                .step_by(self.group_packs)
+                .take(self.columns)
+                .map(|word| (word & bits).count_ones() as usize)
+                .sum::<usize>()
+        };
+        words[self.first_word(chain / self.pack_chains)..]
+            .chunks(self.stride)
+            .take(2 * self.rows)
+            .enumerate()
+            .map(in_line)
+            .sum()
     }
 }
 
@@ -147,26 +184,10 @@ impl Layout {
 mod tests {
     use super::*;
 
-    fn layout(size: [usize; 2], chains: usize) -> Layout {
-        Layout::new(&Ising::new(size, 0.4).unwrap(), chains)
-    }
-
-    #[test]
-    fn every_spin_has_exactly_one_bit() {
-        for height in (2..140).step_by(2) {
-            for chains in [1, 2, 3, 31, 33, 100] {
-                let layout = layout([140, height], chains).grouped(3, 8);
-                let all_up = vec![u32::MAX; layout.groups() * layout.group_words()];
-                let bits: u32 = layout.ungrouped(&all_up).iter().map(|word| word.count_ones()).sum();
-                assert_eq!(bits as usize, 140 * height * chains);
-            }
-        }
-    }
-
     #[test]
     fn one_large_lattice_of_any_even_side_takes_about_a_bit_per_spin() {
         for side in [1000, 1002, 2048, 4094] {
-            let bits = 32 * layout([side, side], 1).group_words();
+            let bits = 32 * Layout::new(&Ising::new([side, side], 0.4).unwrap(), 1, 0..1).group_words();
             assert!(bits as f64 <= 1.03 * (side * side) as f64, "{side}");
         }
     }

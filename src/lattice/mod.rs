@@ -1,5 +1,6 @@
 //! The Ising model on a periodic square lattice.
 
+mod chains;
 mod cpu;
 mod enumeration;
 mod gpu;
@@ -7,14 +8,16 @@ mod jet;
 mod kaufman;
 mod layout;
 mod records;
+mod sites;
 mod starts;
 mod thresholds;
 
-use crate::chains::{Chains, Exact, Model, Observables, Plan, Scale, Tuning, Update};
+use crate::chains::{Chains, Exact, Model, Observables, Plan, Scale, Snapshot, Tuning, Update};
 use crate::error::require;
 use crate::gpu::Gpu;
 use crate::text::brief;
 use crate::{Error, Result};
+use chains::{LatticeChains, Origin};
 use serde_json::json;
 use std::fmt;
 
@@ -116,6 +119,7 @@ impl Model for Ising {
             step_cost: sites + 32,
             max_chains: (MAX_SPINS / sites) as usize,
             bytes_per_draw: size_of::<records::Record>(),
+            is_integer: true,
             default_ess: 2500.0,
             // At the critical point the autocorrelation time is about L² sweeps.
             patience: (self.width() as u64).pow(2).clamp(1 << 8, 1 << 40) << 10,
@@ -140,10 +144,12 @@ impl Model for Ising {
         Ok(Tuning { update, step: None })
     }
 
-    fn start(&self, plan: &Plan, gpu: Option<&Gpu>) -> Result<Box<dyn Chains>> {
+    fn start(&self, plan: &Plan, snapshot: Option<&Snapshot>, gpu: Option<&Gpu>) -> Result<Box<dyn Chains>> {
+        Snapshot::require_version(snapshot, chains::STREAM_VERSION)?;
+        let origin = Origin { ising: self, plan, snapshot };
         Ok(match gpu {
-            Some(gpu) => Box::new(gpu::GpuChains::new(gpu, self, plan)?),
-            None => Box::new(cpu::CpuChains::new(self, plan)),
+            Some(gpu) => Box::new(LatticeChains::new(origin, gpu::GpuSweeper::new(gpu, origin)?)),
+            None => Box::new(LatticeChains::new(origin, cpu::CpuSweeper::new(origin))),
         })
     }
 

@@ -91,20 +91,44 @@ pub fn observables(ising: &Ising) -> Observables {
         quantity("magnetization", -1.0, 1.0, 2.0, 2.0),
         quantity("abs_magnetization", 0.0, 1.0, 2.0, 2.0),
     ];
-    Observables { quantities, histograms: HISTOGRAMS, extra_columns: COLUMNS - 2 * HISTOGRAMS, derived }
+    Observables {
+        quantities,
+        histograms: HISTOGRAMS,
+        extra_columns: COLUMNS - 2 * HISTOGRAMS,
+        derived,
+        spin_shape: Some(ising.size),
+    }
 }
 
 /// Sums the records of either device.
 pub struct Reducer {
     ising: Ising,
+    layout: Layout,
     plan: Plan,
-    group_chains: usize,
-    draws_made: u64,
+    pub draws_made: u64,
 }
 
 impl Reducer {
-    pub fn new(ising: &Ising, layout: &Layout, plan: &Plan) -> Self {
-        Self { ising: *ising, plan: plan.clone(), group_chains: layout.group_chains(), draws_made: 0 }
+    pub fn new(ising: &Ising, layout: &Layout, plan: &Plan, draws_made: u64) -> Self {
+        Self { ising: *ising, layout: *layout, plan: plan.clone(), draws_made }
+    }
+
+    /// Without a field, flipping every spin is always accepted and commutes with the updates.
+    /// Doing so at random before each draw comes to a random sign of m: a bit of this word, which
+    /// 64 chains of the whole run share, makes it negative.
+    fn signs(&self, chain: usize, draw: u64) -> u64 {
+        rng::hash(self.plan.seed, Purpose::GlobalFlip, [chain as u64 / 64, draw])
+    }
+
+    fn in_whole_run(&self, chain: usize) -> usize {
+        self.layout.first_pack * self.layout.pack_chains + chain
+    }
+
+    /// Whether the last draw of a chain, with so many spins up in its words, saw them all flipped.
+    pub fn was_flipped(&self, chain: usize, ups: usize) -> bool {
+        let chain = self.in_whole_run(chain);
+        let is_negative = self.signs(chain, self.draws_made.wrapping_sub(1)) >> (chain % 64) & 1 == 1;
+        is_negative != (2 * ups < self.ising.sites())
     }
 
     /// `records(group, draw)` are those of a group's chains.
@@ -115,27 +139,27 @@ impl Reducer {
         accepted: u64,
         records: impl Fn(usize, usize) -> &'a [Record] + Sync,
     ) -> Block {
-        let plan = &self.plan;
-        let mut sums = vec![[0.0; COLUMNS]; plan.chains];
-        let mut kept_draws = vec![[0.0; HISTOGRAMS]; plan.kept_chains * draws];
-        let mut kept_by_group: Vec<&mut [_]> = kept_draws.chunks_mut(self.group_chains * draws).collect();
-        kept_by_group.resize_with(plan.chains.div_ceil(self.group_chains), Default::default);
+        let mut sums = vec![[0.0; COLUMNS]; self.plan.own.len()];
+        let mut kept_draws = vec![[0.0; HISTOGRAMS]; self.plan.kept_chains() * draws];
+        let (mut sums_left, mut kept_left) = (&mut sums[..], &mut kept_draws[..]);
+        let ([first_own, end_own], group_chains) = (self.layout.own, self.layout.group_chains());
+        let share = |group: usize| {
+            let chains = first_own.max(group * group_chains)..end_own.min((group + 1) * group_chains);
+            let sums = sums_left.split_off_mut(..chains.len()).expect("each own chain has sums");
+            let kept = kept_left
+                .split_off_mut(..kept_left.len().min(chains.len() * draws))
+                .expect("no more than is left");
+            (group, chains.start, sums, kept)
+        };
+        let shares: Vec<_> = (0..self.layout.groups()).map(share).collect();
 
-        let empty = || Counter::new(binnings, plan.groups);
-        let counter = (sums.par_chunks_mut(self.group_chains), kept_by_group)
-            .into_par_iter()
-            .enumerate()
-            .fold(empty, |mut counter, (group, (sums, kept))| {
-                self.reduce_group(
-                    group * self.group_chains,
-                    (0..draws).map(|draw| records(group, draw)),
-                    sums,
-                    kept,
-                    &mut counter,
-                );
-                counter
-            })
-            .reduce(empty, Counter::merged);
+        let empty = || Counter::new(binnings, self.plan.groups);
+        let reduce = |mut counter, (group, first, sums, kept)| {
+            let draws = (0..draws).map(|draw| &records(group, draw)[first % group_chains..]);
+            self.reduce_group(self.in_whole_run(first), draws, sums, kept, &mut counter);
+            counter
+        };
+        let counter = shares.into_par_iter().fold(empty, reduce).reduce(empty, Counter::merged);
         self.draws_made += draws as u64;
         Block {
             sums: sums.into_flattened(),
@@ -161,15 +185,9 @@ impl Reducer {
         for (draw, records) in draws.enumerate() {
             let mut signs = 0;
             for (index, (sums, &[opposed, ups, cos, sin])) in sums.iter_mut().zip(records).enumerate() {
-                // Without a field, flipping every spin is always accepted and commutes with the
-                // updates. Doing so at random before each draw comes to a random sign of m.
                 let chain = first_chain + index;
                 if index == 0 || chain.is_multiple_of(64) {
-                    signs = rng::hash(
-                        self.plan.seed,
-                        Purpose::GlobalFlip,
-                        [chain as u64 / 64, self.draws_made + draw as u64],
-                    );
+                    signs = self.signs(chain, self.draws_made + draw as u64);
                 }
                 let energy = f64::from(opposed as u32) * spacing - 2.0;
                 let abs_m = 1.0 - f64::from(ups.min(sites - ups)) * spacing;

@@ -26,7 +26,7 @@ pub fn first_words(ising: &Ising, layout: &Layout, seed: u64) -> Vec<u32> {
     let mut words = vec![u32::MAX; layout.groups() * layout.group_words()];
     words.par_chunks_mut(layout.stride).enumerate().for_each(|(index, line)| {
         for place in 0..layout.group_packs {
-            let pack = layout.pack_at(index / lines, place);
+            let pack = layout.first_pack + layout.pack_at(index / lines, place);
             let odd_chains = if layout.pack_chains == 1 { u32::MAX * (pack % 2) as u32 } else { 0xaaaa_aaaa };
             if odd_chains == 0 {
                 continue;

@@ -1,10 +1,10 @@
 //! Runs a mixture's chains on the CPU's threads.
 
-use super::Mixture;
-use super::walker::{Batch, Move, START_DENSITY, Walker};
+use super::walker::{Batch, Move, Walker};
 use super::whitened::Whitened;
+use super::{Mixture, snapshot};
 use crate::Result;
-use crate::chains::{Binning, Block, Chains, Counter, Plan, Tuning, Update};
+use crate::chains::{Binning, Block, Chains, Counter, Plan, Snapshot, Tuning, Update};
 use crate::rng::{self, Purpose};
 use crate::simd::LANES;
 use fearless_simd::{Level, dispatch, prelude::*};
@@ -41,22 +41,20 @@ struct Output<'a> {
 }
 
 impl CpuChains {
-    pub fn new(model: &Whitened, plan: &Plan) -> Self {
-        let start = model.starts(plan.seed);
+    pub fn new(model: &Whitened, plan: &Plan, from: &Snapshot) -> Self {
         let batch = |index: usize| {
-            let starts: [_; LANES] = std::array::from_fn(|lane| start(index * LANES + lane));
+            // Lanes past the last chain repeat it, and are never read.
+            let chains: [usize; LANES] =
+                std::array::from_fn(|lane| (index * LANES + lane).min(plan.own.len() - 1));
+            let lanes = |number: usize| chains.map(|chain| snapshot::real(from, chain, number));
             Batch {
-                streams: rng::lane_streams(|lane| {
-                    rng::stream(plan.seed, Purpose::Update, index * LANES + lane, 0)
-                }),
-                density: START_DENSITY.map(|value| [value; LANES]),
-                position: (0..model.dimensions)
-                    .map(|coordinate| starts.each_ref().map(|start| start[coordinate]))
-                    .collect(),
+                streams: rng::lane_streams(|lane| from.streams[chains[lane]]),
+                density: std::array::from_fn(lanes),
+                position: (3..3 + model.dimensions).map(lanes).collect(),
             }
         };
-        let batches = (0..plan.chains.div_ceil(LANES)).into_par_iter().map(batch).collect();
-        Self { model: model.clone(), plan: plan.clone(), batches, steps_made: 0 }
+        let batches = (0..plan.own.len().div_ceil(LANES)).into_par_iter().map(batch).collect();
+        Self { model: model.clone(), plan: plan.clone(), batches, steps_made: from.counter }
     }
 
     fn begin(&mut self, draws: u64, thin: u64) -> (Job<'_>, &mut [Batch]) {
@@ -88,10 +86,10 @@ impl Chains for CpuChains {
         let (model, plan, team_chains) = (job.model, job.plan, job.team * LANES);
         let columns = 2 * model.quantities();
         let per_kept_chain = draws as usize * model.dimensions;
-        let mut sums = vec![0.0; plan.chains * columns];
-        let mut kept_draws = vec![0.0; plan.kept_chains * per_kept_chain];
+        let mut sums = vec![0.0; plan.own.len() * columns];
+        let mut kept_draws = vec![0.0; plan.kept_chains() * per_kept_chain];
         let mut kept_by_team: Vec<&mut [f64]> = kept_draws.chunks_mut(team_chains * per_kept_chain).collect();
-        kept_by_team.resize_with(plan.chains.div_ceil(team_chains), Default::default);
+        kept_by_team.resize_with(plan.own.len().div_ceil(team_chains), Default::default);
 
         let empty = || (model.counter(binnings, plan.groups), 0);
         let (counter, accepted) =
@@ -112,6 +110,16 @@ impl Chains for CpuChains {
                 })
                 .reduce(empty, |a, b| (a.0.merged(b.0), a.1 + b.1));
         Ok(Block { sums, counts: counter.counts, kept_draws, accepted })
+    }
+
+    fn snapshot(&self) -> Result<Snapshot> {
+        Ok(snapshot::gather(&self.plan, self.steps_made, |chain| {
+            let (batch, lane) = (&self.batches[chain / LANES], chain % LANES);
+            (
+                batch.streams.map(|words| words[lane]),
+                batch.density.iter().chain(&batch.position).map(move |lanes| lanes[lane]),
+            )
+        }))
     }
 }
 
@@ -219,8 +227,8 @@ pub fn tune_step(model: &Whitened, seed: u64) -> f64 {
     let dimensions = model.dimensions as f64;
     let target = 0.234 + 0.206 / dimensions;
     let seed = rng::hash(seed, Purpose::Pilot, [0, 0]);
-    let mut pilot =
-        CpuChains::new(model, &Plan::unmeasured(seed, CHAINS, Tuning { update: Update::Direct, step: None }));
+    let plan = Plan::pilot(seed, CHAINS, Tuning { update: Update::Direct, step: None });
+    let mut pilot = CpuChains::new(model, &plan, &snapshot::first(model, &plan));
     pilot.burn(1);
     // A uniform step of this half-width has the sd 2.38/√d.
     let mut step = 2.38 * (3.0 / dimensions).sqrt();

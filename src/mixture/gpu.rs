@@ -1,10 +1,9 @@
 //! Packs a mixture for `mixture.wgsl`, and runs it.
 
-use super::walker::START_DENSITY;
+use super::snapshot;
 use super::whitened::Whitened;
-use crate::chains::{Binning, Block, Chains, Counter, Plan, Update};
+use crate::chains::{Binning, Block, Chains, Counter, Plan, Snapshot, Update};
 use crate::gpu::{Binding, Gpu, Kernel, LOOP_BUDGET, Schedule, Shader, TableShape};
-use crate::rng::{self, Purpose};
 use crate::{Error, Result};
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
@@ -16,6 +15,10 @@ const MIN_HISTOGRAM_COPIES: usize = 32;
 
 /// Four f32 or u32 words.
 type Quad = [u32; 4];
+
+fn real(bits: &u32) -> f64 {
+    f32::from_bits(*bits).into()
+}
 
 fn quad(value: impl Fn(usize) -> f64) -> Quad {
     std::array::from_fn(|index| (value(index) as f32).to_bits())
@@ -90,8 +93,8 @@ impl Shape {
         Shader::new(include_str!("../../shaders/mixture.wgsl"), &[self.table()])
             .numbers([
                 ("WORKGROUP_SIZE", WORKGROUP_SIZE),
-                ("CHAINS", plan.chains),
-                ("KEPT", plan.kept_chains),
+                ("CHAINS", plan.own.len()),
+                ("KEPT", plan.kept_chains()),
                 ("HISTOGRAM_COPIES", histogram_copies(plan)),
                 ("DIMENSIONS", self.dimensions),
                 ("BLOCKS", self.blocks),
@@ -119,6 +122,7 @@ pub struct GpuChains {
     plan: Plan,
     model: Whitened,
     steps_made: u64,
+    chains: Buffer,
     bins: Buffer,
     tallies: Buffer,
     sums: Buffer,
@@ -127,7 +131,7 @@ pub struct GpuChains {
 }
 
 impl GpuChains {
-    pub fn new(gpu: &Gpu, model: &Whitened, plan: &Plan) -> Result<Self> {
+    pub fn new(gpu: &Gpu, model: &Whitened, plan: &Plan, from: &Snapshot) -> Result<Self> {
         let unresolved = |cause: &str| Err(Error::Unsupported(format!("a GPU's f32 cannot resolve {cause}")));
         if !model.is_resolved_by(f32::EPSILON.into()) {
             return unresolved(
@@ -144,24 +148,25 @@ impl GpuChains {
         }
 
         let shape = Shape::of(model);
-        let tallies = gpu.zeroed("the tallies", 2 * plan.chains)?;
-        let sums = gpu.zeroed("the chains' sums", 2 * shape.quantities() * plan.chains)?;
+        let tallies = gpu.zeroed("the tallies", 2 * plan.own.len())?;
+        let sums = gpu.zeroed("the chains' sums", 2 * shape.quantities() * plan.own.len())?;
         let counts =
             gpu.zeroed("the histograms", histogram_copies(plan) * shape.dimensions * (plan.max_bins + 2))?;
         let kept_draws =
-            gpu.zeroed("the kept draws", plan.block_draws as usize * plan.kept_chains * shape.dimensions)?;
+            gpu.zeroed("the kept draws", plan.block_draws as usize * plan.kept_chains() * shape.dimensions)?;
         let bins = gpu.zeroed("the bins", 4 * shape.dimensions)?;
         let parameters = gpu.table(shape.table())?;
         gpu.fill(&parameters, pack(model, plan).into_flattened());
-        let start = model.starts(plan.seed);
         let chain = |chain: usize| {
-            let head =
-                [rng::stream(plan.seed, Purpose::Update, chain, 0), quad(|index| START_DENSITY[index % 3])];
-            head.into_iter().chain(vector_quads(&start(chain))).collect::<Vec<_>>()
+            let position = DVector::from_fn(shape.dimensions, |coordinate, _| {
+                snapshot::real(from, chain, 3 + coordinate)
+            });
+            let head = [from.streams[chain], quad(|index| snapshot::real(from, chain, index % 3))];
+            head.into_iter().chain(vector_quads(&position)).collect::<Vec<_>>()
         };
         let chains = gpu.upload(
             "the chains",
-            &(0..plan.chains).into_par_iter().flat_map_iter(chain).collect::<Vec<_>>(),
+            &(0..plan.own.len()).into_par_iter().flat_map_iter(chain).collect::<Vec<_>>(),
         )?;
 
         let storage = [&chains, &tallies, &sums, &counts, &kept_draws].map(Binding::Storage);
@@ -172,7 +177,7 @@ impl GpuChains {
             &["walk"],
             &buffers,
             &[&parameters],
-            plan.chains.div_ceil(WORKGROUP_SIZE),
+            plan.own.len().div_ceil(WORKGROUP_SIZE),
         )?;
 
         Ok(Self {
@@ -180,7 +185,8 @@ impl GpuChains {
             shape,
             plan: plan.clone(),
             model: model.clone(),
-            steps_made: 0,
+            steps_made: from.counter,
+            chains,
             bins,
             tallies,
             sums,
@@ -204,7 +210,7 @@ impl GpuChains {
 impl Chains for GpuChains {
     fn advance(&mut self, steps: u64) -> Result<()> {
         self.run(steps, None)?;
-        let [tallies] = self.kernel.gpu().drain([(&self.tallies, 2 * self.plan.chains)])?;
+        let [tallies] = self.kernel.gpu().drain([(&self.tallies, 2 * self.plan.own.len())])?;
         self.kernel.gpu().accepted(&tallies, |_| steps).map(drop)
     }
 
@@ -224,22 +230,34 @@ impl Chains for GpuChains {
         let (gpu, plan, dimensions) = (self.kernel.gpu(), &self.plan, self.shape.dimensions);
         let cells = counts.len() / plan.groups;
         let [tallies, sums, copied_counts, kept] = gpu.drain([
-            (&self.tallies, 2 * plan.chains),
-            (&self.sums, 2 * self.shape.quantities() * plan.chains),
+            (&self.tallies, 2 * plan.own.len()),
+            (&self.sums, 2 * self.shape.quantities() * plan.own.len()),
             (&self.counts, copies * cells),
-            (&self.kept_draws, draws as usize * plan.kept_chains * dimensions),
+            (&self.kept_draws, draws as usize * plan.kept_chains() * dimensions),
         ])?;
         for groups in copied_counts.chunks(counts.len()) {
             counts.iter_mut().zip(groups).for_each(|(count, &more)| *count += u64::from(more));
         }
-        let real = |&bits: &u32| f64::from(f32::from_bits(bits));
-        let draws_of = |chain: usize| kept.chunks(dimensions).skip(chain).step_by(plan.kept_chains).flatten();
+        let draws_of =
+            |chain: usize| kept.chunks(dimensions).skip(chain).step_by(plan.kept_chains()).flatten();
         Ok(Block {
             accepted: gpu.accepted(&tallies, |_| draws * (thin + 1))?,
             sums: sums.iter().map(real).collect(),
             counts,
-            kept_draws: (0..plan.kept_chains).flat_map(draws_of).map(real).collect(),
+            kept_draws: (0..plan.kept_chains()).flat_map(draws_of).map(real).collect(),
         })
+    }
+
+    fn snapshot(&self) -> Result<Snapshot> {
+        let chain_words = 4 * (2 + self.shape.blocks);
+        let words = self.kernel.gpu().read(&self.chains, chain_words * self.plan.own.len())?;
+        Ok(snapshot::gather(&self.plan, self.steps_made, |chain| {
+            let words = &words[chain * chain_words..];
+            (
+                std::array::from_fn(|index| words[index]),
+                words[4..7].iter().chain(&words[8..8 + self.shape.dimensions]).map(real),
+            )
+        }))
     }
 }
 
@@ -262,7 +280,7 @@ mod tests {
             .unwrap();
             let shape = Shape::of(&mixture.whitened);
             for update in [Update::Metropolis, Update::Jumps, Update::Direct] {
-                let plan = Plan::unmeasured(1, 100, Tuning { update, step: Some(1.0) });
+                let plan = Plan::pilot(1, 100, Tuning { update, step: Some(1.0) });
                 assert_eq!(pack(&mixture.whitened, &plan).len(), shape.table().elements);
                 assert_portable(&shape.shader(&plan));
             }

@@ -3,19 +3,21 @@
 mod cpu;
 mod exact;
 mod gpu;
+mod snapshot;
 mod spec;
 mod walker;
 mod whitened;
 
 pub use spec::MixtureSpec;
 
-use crate::chains::{Chains, Exact, Model, Observables, Plan, Quantity, Scale, Tuning, Update};
+use crate::chains::{Chains, Exact, Model, Observables, Plan, Quantity, Scale, Snapshot, Tuning, Update};
 use crate::gpu::Gpu;
 use crate::stats::Mean;
 use crate::{Error, Result};
 use nalgebra::{DMatrix, DVector};
 use serde_json::json;
 use statrs::distribution::{ContinuousCDF, Normal};
+use std::borrow::Cow;
 use std::fmt;
 use whitened::Whitened;
 
@@ -33,6 +35,7 @@ const HISTOGRAM_TAIL: f64 = 1e-5;
 /// ```
 #[derive(Debug, Clone)]
 pub struct Mixture {
+    spec: MixtureSpec,
     components: Vec<Component>,
     whitened: Whitened,
 }
@@ -62,7 +65,7 @@ impl Mixture {
 
     pub fn new(spec: &MixtureSpec) -> Result<Self> {
         let components = spec.components()?;
-        Ok(Self { whitened: Whitened::new(&components)?, components })
+        Ok(Self { spec: spec.clone(), whitened: Whitened::new(&components)?, components })
     }
 
     /// A mixture in one dimension. The weights need not sum to 1.
@@ -145,15 +148,16 @@ impl fmt::Display for Mixture {
 
 impl Model for Mixture {
     fn to_json(&self) -> serde_json::Value {
-        let each = |value: fn(&Component) -> serde_json::Value| {
-            self.components.iter().map(value).collect::<Vec<_>>()
-        };
-        let weights = each(|c| json!(c.weight));
-        if self.dimensions() == 1 {
-            return json!({"name": "mixture", "weights": weights, "means": each(|c| json!(c.mean[0])), "sds": each(|c| json!(c.sd(0)))});
+        // One dimension is written with bare numbers, as a user would.
+        let rows =
+            |rows: &Vec<Vec<f64>>| if self.dimensions() == 1 { json!(rows.concat()) } else { json!(rows) };
+        let weights = self.spec.weights.clone().unwrap_or_else(|| vec![1.0; self.components.len()]);
+        let mut model = json!({"name": "mixture", "weights": weights, "means": rows(&self.spec.means)});
+        match &self.spec.sds {
+            Some(sds) => model["sds"] = rows(sds),
+            None => model["covariances"] = json!(self.spec.covariances),
         }
-        let covariances = each(|c| c.covariance().as_slice().chunks(c.mean.len()).collect());
-        json!({"name": "mixture", "weights": weights, "means": each(|c| json!(c.mean.as_slice())), "covariances": covariances})
+        model
     }
 
     fn beta(&self) -> Option<f64> {
@@ -178,7 +182,13 @@ impl Model for Mixture {
             range: None,
         });
         let quantities = coordinates.chain(weights).collect();
-        Observables { quantities, histograms: self.dimensions(), extra_columns: 0, derived: Vec::new() }
+        Observables {
+            quantities,
+            histograms: self.dimensions(),
+            extra_columns: 0,
+            derived: Vec::new(),
+            spin_shape: None,
+        }
     }
 
     fn scale(&self) -> Scale {
@@ -189,6 +199,7 @@ impl Model for Mixture {
             step_cost,
             max_chains: MAX_SUMS / (2 * (count + dimensions)),
             bytes_per_draw: 0,
+            is_integer: false,
             default_ess: 40_000.0,
             patience: 1 << 20,
         }
@@ -214,10 +225,13 @@ impl Model for Mixture {
         (update == Update::Metropolis).then_some(Update::Jumps)
     }
 
-    fn start(&self, plan: &Plan, gpu: Option<&Gpu>) -> Result<Box<dyn Chains>> {
+    fn start(&self, plan: &Plan, snapshot: Option<&Snapshot>, gpu: Option<&Gpu>) -> Result<Box<dyn Chains>> {
+        Snapshot::require_version(snapshot, snapshot::STREAM_VERSION)?;
+        let snapshot =
+            snapshot.map_or_else(|| Cow::Owned(snapshot::first(&self.whitened, plan)), Cow::Borrowed);
         Ok(match gpu {
-            Some(gpu) => Box::new(gpu::GpuChains::new(gpu, &self.whitened, plan)?),
-            None => Box::new(cpu::CpuChains::new(&self.whitened, plan)),
+            Some(gpu) => Box::new(gpu::GpuChains::new(gpu, &self.whitened, plan, &snapshot)?),
+            None => Box::new(cpu::CpuChains::new(&self.whitened, plan, &snapshot)),
         })
     }
 

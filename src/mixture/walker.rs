@@ -6,9 +6,6 @@ use crate::rng::{LaneStreams, Pcg};
 use crate::simd::{LANES, Reals, exp2, ln, sin_cos_turns, unit_interval};
 use fearless_simd::prelude::*;
 
-/// Peak, mass and jump mass of a chain yet to move: so unlikely that its first proposal is accepted.
-pub const START_DENSITY: [f64; 3] = [-1e30, 1.0, 1.0];
-
 /// A walker between blocks.
 pub struct Batch {
     pub streams: LaneStreams,

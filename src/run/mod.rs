@@ -1,18 +1,23 @@
 //! The one driver of every model on every device: warm-up, the stop rule and the result.
 
 mod driver;
+mod pilot;
 mod result;
+mod rule;
 mod settings;
+mod state;
 mod summary;
 mod verdict;
 mod window;
 
 pub use driver::{Phase, Progress};
-pub use result::{Ending, Estimate, Histogram, Outcome, Run};
-pub use settings::Settings;
+pub use result::{Ending, Estimate, Histogram, Outcome, Picture, Preview, Run};
+pub use settings::{Settings, Shard};
 
-pub(crate) use driver::{Finished, Monitor, drive};
+pub(crate) use driver::{Draws, Driver, Finished, Monitor};
+pub(crate) use rule::Rule;
 pub(crate) use settings::{Extras, default_chains};
+pub(crate) use state::{Stage, State};
 
 use crate::{Device, Model, Result};
 use std::ops::ControlFlow;
@@ -32,4 +37,16 @@ pub fn sample_with_progress(
     monitor: Monitor,
 ) -> Result<Run> {
     drive(model, settings, &Extras::default(), device, monitor).map(|finished| finished.run)
+}
+
+pub(crate) fn drive(
+    model: &dyn Model,
+    settings: &Settings,
+    extras: &Extras,
+    device: &Device,
+    monitor: Monitor,
+) -> Result<Finished> {
+    let mut driver = Driver::new(model, settings, extras, device)?;
+    driver.complete(monitor)?;
+    driver.finish()
 }

@@ -1,15 +1,18 @@
 //! What the user asks of a run, and the plan that follows from it.
 
 use crate::Result;
-use crate::chains::{Binning, MAX_BLOCK_DRAWS, MAX_BLOCK_STEPS, Model, Observables, Plan, Scale, Update};
+use crate::chains::{Binning, MAX_BLOCK_DRAWS, MAX_BLOCK_STEPS, Model, Plan, Scale, Update};
 use crate::error::require;
 use crate::stats::MIN_UNITS;
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
 use std::time::Duration;
 
 /// Chains whose draws are traced for the rank-normalised R-hat.
-const KEPT_CHAINS: usize = 64;
+const TRACED_CHAINS: usize = 64;
 /// The effective draws that a chain needs for its R-hat to fall safely under the limit.
 pub(super) const ESS_PER_CHAIN: f64 = 160.0;
+pub(super) const LEAST_DRAWS: u64 = 128;
 /// A block's work in spin flips: a fraction of a second on a CPU.
 const BLOCK_COST: u64 = 1 << 32;
 /// However small, a step takes as long as this many flips on a device that is mostly idle.
@@ -17,7 +20,7 @@ const LEAST_STEP_COST: u64 = 1 << 16;
 const BLOCK_BYTES: usize = 16 << 20;
 
 /// How to run. Whatever is `None` is chosen from the model, never from the device.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Settings {
     pub chains: Option<usize>,
     /// Steps discarded per chain. By default, until the chains have forgotten their starts.
@@ -36,7 +39,17 @@ pub struct Settings {
     /// The range of every histogram.
     pub range: Option<(f64, f64)>,
     /// By default ten minutes if `draws` is `None`, and otherwise none.
+    #[serde(skip)]
     pub time_limit: Option<Duration>,
+    /// Run only a share of the chains. It needs `seed`, `warmup` and `draws`.
+    pub shard: Option<Shard>,
+}
+
+/// Share `index` of `count`, counted from 0.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    pub index: usize,
+    pub count: usize,
 }
 
 impl Default for Settings {
@@ -52,14 +65,17 @@ impl Default for Settings {
             bins: 60,
             range: None,
             time_limit: None,
+            shard: None,
         }
     }
 }
 
-/// What `check` needs of a run beyond the user's settings.
+/// What `check` or a store needs of a run beyond the user's settings.
 #[derive(Default)]
 pub(crate) struct Extras {
-    pub kept_chains: Option<usize>,
+    pub traced_chains: Option<usize>,
+    pub stored_chains: usize,
+    pub stores_states: bool,
     pub groups: Option<usize>,
     pub binnings: Option<Vec<Binning>>,
     pub patience: Option<u64>,
@@ -129,16 +145,48 @@ impl Settings {
                 self.bins
             );
         }
+        if let Some(Shard { index, count }) = self.shard {
+            let is_fixed = self.seed.is_some() && self.warmup.is_some() && self.draws.is_some();
+            require!(
+                is_fixed,
+                "--shard needs --seed, --warmup and --draws, so that all shards make the same run"
+            );
+            require!(
+                index < count,
+                "--shard is {index}/{count}, but shards are counted from 0 to one less than their number"
+            );
+            let chains = self.chains_for(&model.scale());
+            require!(
+                count <= chains,
+                "{count} shards need at least as many --chains, and there are {chains}"
+            );
+        }
         Ok(())
     }
 
-    pub(super) fn plan(&self, model: &dyn Model, observables: &Observables, extras: &Extras) -> Result<Plan> {
+    pub(crate) fn chains_for(&self, scale: &Scale) -> usize {
+        self.chains.unwrap_or_else(|| default_chains(scale, self.target_ess(scale), 1 << 16))
+    }
+
+    pub(crate) fn own_chains(&self, chains: usize) -> Range<usize> {
+        let Shard { index, count } = self.shard.unwrap_or(Shard { index: 0, count: 1 });
+        index * chains / count..(index + 1) * chains / count
+    }
+
+    /// The draws per chain that the run will make at least.
+    pub(crate) fn least_draws(&self) -> u64 {
+        self.draws.unwrap_or(LEAST_DRAWS)
+    }
+
+    pub(super) fn plan(&self, model: &dyn Model, extras: &Extras) -> Result<Plan> {
         self.validate(model)?;
-        let (scale, seed) = (model.scale(), self.seed_or_fresh());
-        let chains = self.chains.unwrap_or_else(|| default_chains(&scale, self.target_ess(&scale), 1 << 16));
-        let kept_chains = extras.kept_chains.unwrap_or(KEPT_CHAINS).min(chains);
-        let bytes_per_draw =
-            chains * scale.bytes_per_draw + kept_chains * observables.histograms * size_of::<f64>();
+        let (scale, observables, seed) = (model.scale(), model.observables(), self.seed_or_fresh());
+        let chains = self.chains_for(&scale);
+
+        let (traced_chains, stored_chains) =
+            (extras.traced_chains.unwrap_or(TRACED_CHAINS).min(chains), extras.stored_chains.min(chains));
+        let kept_bytes = traced_chains.max(stored_chains) * observables.histograms * size_of::<f64>();
+        let bytes_per_draw = chains * scale.bytes_per_draw + kept_bytes;
         let known_in_advance = || {
             let binning = |quantity| Some(Binning::over(quantity, self.range.or(quantity.range)?, self.bins));
             observables.with_histograms().iter().map(binning).collect()
@@ -147,7 +195,10 @@ impl Settings {
             seed,
             chains,
             tuning: model.tune(self.update, seed)?,
-            kept_chains,
+            own: self.own_chains(chains),
+            traced_chains,
+            stored_chains,
+            stores_states: extras.stores_states,
             groups: extras.groups.unwrap_or(1),
             block_draws: ((BLOCK_BYTES / bytes_per_draw) as u64)
                 .min(block_steps(&scale, chains))

@@ -1,7 +1,7 @@
 //! Estimates and diagnostics of a window of draws.
 
-use crate::chains::{Derived, Observables, Quantity};
-use crate::stats::{Mean, Sums, Trace, Units, rank_split_rhat, split_rhat};
+use crate::chains::{Binning, Derived, Observables, Quantity};
+use crate::stats::{MIN_UNITS, Mean, Sums, Trace, Units, rank_split_rhat, split_rhat};
 use rayon::prelude::*;
 
 /// An event that was never seen may still be expected up to three times (the rule of three).
@@ -95,6 +95,17 @@ impl Summary {
             }
         });
         self
+    }
+
+    /// Edges around the draws that were seen or, with too few of them, over all that a quantity can be.
+    pub fn binnings(seen: Option<&Self>, observables: &Observables, bins: usize) -> Vec<Binning> {
+        let seen = seen.filter(|summary| summary.units >= MIN_UNITS);
+        let binning = |(index, quantity): (usize, &Quantity)| {
+            let found = seen.map(|summary| &summary.quantities[index]);
+            let (mean, sd) = found.map_or((0.0, f64::INFINITY), |found| (found.mean.value, found.sd));
+            Binning::around(quantity, mean, sd, bins)
+        };
+        observables.with_histograms().iter().enumerate().map(binning).collect()
     }
 
     /// The first quantity whose starts or halves disagree, by a test with this false-alarm rate in all.

@@ -3,6 +3,7 @@
 use crate::chains::{Binning, Block, Observables, Plan};
 use crate::stats::{Sums, Trace};
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Window {
     pub sums: Sums,
     pub trace: Trace,
@@ -25,8 +26,8 @@ impl Window {
     ) -> Self {
         let cells = binnings.iter().map(Binning::cells).sum();
         Self {
-            sums: Sums::new(plan.chains, observables.columns(), expected_draws, block_draws),
-            trace: Trace::new(plan.kept_chains, observables.histograms),
+            sums: Sums::new(plan.own.len(), plan.chains, observables.columns(), expected_draws, block_draws),
+            trace: Trace::new(plan.own_among(plan.traced_chains), plan.traced_chains, observables.histograms),
             binnings,
             counts: vec![0; plan.groups * cells],
             cells,
@@ -35,12 +36,25 @@ impl Window {
         }
     }
 
-    pub fn add(&mut self, draws: u64, steps: u64, block: Block) {
+    /// Takes a block, and hands back its kept draws.
+    pub fn add(&mut self, draws: u64, steps: u64, block: Block) -> Vec<f64> {
         self.sums.add(draws, block.sums);
         self.trace.add(draws, &block.kept_draws);
-        self.counts.iter_mut().zip(block.counts).for_each(|(count, more)| *count += more);
-        self.accepted += block.accepted;
+        self.count(block.counts, block.accepted);
         self.counted_steps += steps;
+        block.kept_draws
+    }
+
+    /// Adds the chains of the next shard.
+    pub fn append(&mut self, next: Self) {
+        self.sums.append(next.sums);
+        self.trace.append(next.trace);
+        self.count(next.counts, next.accepted);
+    }
+
+    fn count(&mut self, counts: Vec<u64>, accepted: u64) {
+        self.counts.iter_mut().zip(counts).for_each(|(count, more)| *count += more);
+        self.accepted += accepted;
     }
 
     /// Each group's cells of one histogram.

@@ -1,10 +1,12 @@
 //! Each chain's running sums, in a bounded number of consecutive segments.
 
 use super::Units;
+use serde::{Deserialize, Serialize};
 
 /// Error bars come from the scatter of at least this many chains or, with fewer chains, batches.
 pub const MIN_UNITS: usize = 32;
 
+#[derive(Serialize, Deserialize)]
 struct Segment {
     draws: u64,
     /// By chain, then column.
@@ -12,6 +14,7 @@ struct Segment {
 }
 
 /// When the segments are all full, neighbours merge and the length doubles, so memory stays fixed.
+#[derive(Serialize, Deserialize)]
 pub struct Sums {
     chains: usize,
     columns: usize,
@@ -22,8 +25,15 @@ pub struct Sums {
 
 impl Sums {
     /// Sums whose segments come out equal after `expected_draws`, and start no longer than `longest_block`.
-    pub fn new(chains: usize, columns: usize, expected_draws: u64, longest_block: u64) -> Self {
-        let capacity = (2 * MIN_UNITS.div_ceil(chains)).max(4);
+    /// They are of `chains` out of `all_chains`, and are cut as those of all would be.
+    pub fn new(
+        chains: usize,
+        all_chains: usize,
+        columns: usize,
+        expected_draws: u64,
+        longest_block: u64,
+    ) -> Self {
+        let capacity = (2 * MIN_UNITS.div_ceil(all_chains)).max(4);
         let mut segment_length = expected_draws.div_ceil(capacity as u64).max(1);
         while segment_length > longest_block {
             segment_length = segment_length.div_ceil(2);
@@ -51,6 +61,15 @@ impl Sums {
                 self.segments.push(block);
             }
         }
+    }
+
+    /// Adds further chains, whose segments are cut alike.
+    pub fn append(&mut self, next: Self) {
+        self.chains += next.chains;
+        self.segments
+            .iter_mut()
+            .zip(next.segments)
+            .for_each(|(segment, more)| segment.sums.extend(more.sums));
     }
 
     fn merge_neighbours(&mut self) {
@@ -119,7 +138,7 @@ mod tests {
     #[test]
     fn memory_is_bounded_and_no_draw_is_lost() {
         for chains in [1, 5, 32] {
-            let mut sums = Sums::new(chains, 1, 100, 7);
+            let mut sums = Sums::new(chains, chains, 1, 100, 7);
             while sums.draws() < 100_000 {
                 let draws = sums.room().min(7);
                 sums.add(draws, vec![2.0 * draws as f64; chains]);

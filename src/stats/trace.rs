@@ -4,6 +4,7 @@
 const POINTS: usize = 1 << 15;
 const POINTS_PER_CHAIN: usize = 512;
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Trace {
     capacity: usize,
     stride: u64,
@@ -13,8 +14,9 @@ pub struct Trace {
 }
 
 impl Trace {
-    pub fn new(chains: usize, quantities: usize) -> Self {
-        let capacity = (POINTS / chains.next_power_of_two()).max(POINTS_PER_CHAIN);
+    /// A trace of `chains` out of `all_chains`, thinned as that of all would be.
+    pub fn new(chains: usize, all_chains: usize, quantities: usize) -> Self {
+        let capacity = (POINTS / all_chains.next_power_of_two()).max(POINTS_PER_CHAIN);
         Self { capacity, stride: 1, seen: 0, series: vec![vec![Vec::new(); chains]; quantities] }
     }
 
@@ -42,9 +44,18 @@ impl Trace {
         self.seen += draws;
     }
 
+    pub fn append(&mut self, next: Self) {
+        self.series.iter_mut().zip(next.series).for_each(|(chains, more)| chains.extend(more));
+    }
+
+    /// The draws from one point to the next.
+    pub fn stride(&self) -> u64 {
+        self.stride
+    }
+
     /// Each kept chain's draws of a quantity, if it is traced.
     pub fn chains(&self, quantity: usize) -> Option<&[Vec<f64>]> {
-        self.series.get(quantity).map(Vec::as_slice)
+        self.series.get(quantity).map(Vec::as_slice).filter(|chains| !chains.is_empty())
     }
 }
 
@@ -54,7 +65,7 @@ mod tests {
 
     #[test]
     fn stays_bounded_and_evenly_spaced() {
-        let mut trace = Trace::new(64, 1);
+        let mut trace = Trace::new(64, 64, 1);
         for block in 0..100 {
             let values: Vec<f64> = (0..64 * 77).map(|index| f64::from(77 * block + index % 77)).collect();
             trace.add(77, &values);

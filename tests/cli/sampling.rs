@@ -1,40 +1,8 @@
-//! The command, as a user or a script sees it.
+//! The verbs that store nothing, and their input.
 
+use crate::{assert_refused, command, finish, json_of, without_gpu};
 use serde_json::{Value, json};
-use std::process::{Command, Output, Stdio};
-
-fn command(line: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_metrogpu"));
-    command.args(line.split_whitespace());
-    command
-}
-
-/// A back end that this system cannot have leaves no adapter.
-fn without_gpu(line: &str) -> Command {
-    let mut command = command(line);
-    command.env("WGPU_BACKEND", if cfg!(windows) { "metal" } else { "dx12" });
-    command
-}
-
-/// Standard output and standard error, after requiring the exit status.
-#[track_caller]
-fn finish(command: &mut Command, status: i32) -> (String, String) {
-    let Output { status: found, stdout, stderr } = command.output().unwrap();
-    let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    assert_eq!(found.code(), Some(status), "{command:?}\n{stdout}\n{stderr}");
-    (stdout, stderr)
-}
-
-#[track_caller]
-fn json_of(line: &str, status: i32) -> Value {
-    serde_json::from_str(&finish(command(line).arg("--json"), status).0).unwrap()
-}
-
-#[track_caller]
-fn assert_refused(command: &mut Command, cause: &str) {
-    let (stdout, stderr) = finish(command, 2);
-    assert!(stdout.is_empty() && stderr.contains(cause), "{command:?} said: {stderr}");
-}
+use std::process::Command;
 
 fn keys(object: &Value) -> Vec<&str> {
     object.as_object().unwrap().keys().map(String::as_str).collect()
@@ -233,13 +201,6 @@ fn the_example_file_samples() {
     assert!(
         finish(command("sample mixture --seed 1").arg(path), 0).0.contains("2 components in 2 dimensions")
     );
-}
-
-#[test]
-fn a_closed_pipe_is_no_failure() {
-    let mut child = command("sample ising --seed 1 --device cpu").stdout(Stdio::piped()).spawn().unwrap();
-    drop(child.stdout.take());
-    assert!(child.wait().unwrap().success());
 }
 
 #[test]

@@ -1,0 +1,20 @@
+//! The only list of all models.
+
+use crate::{Error, Ising, Mixture, Model, Result};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// Builds a model again from its [`Model::to_json`], such as the `model` of a [`crate::Run`].
+pub fn model_from_json(json: &Value) -> Result<Box<dyn Model>> {
+    let mut parameters = json.clone();
+    let name = parameters.as_object_mut().and_then(|fields| fields.remove("name")).unwrap_or_default();
+    Ok(match name.as_str() {
+        Some("mixture") => Box::new(Mixture::new(&read(&parameters)?)?),
+        Some("ising") => Box::new(Ising::new(read(&parameters["size"])?, read(&parameters["beta"])?)?),
+        _ => return Err(Error::Input(format!("this version of metrogpu has no model named {name}"))),
+    })
+}
+
+fn read<T: DeserializeOwned>(json: &Value) -> Result<T> {
+    T::deserialize(json).map_err(|error| Error::Input(format!("the model cannot be read: {error}")))
+}

@@ -1,0 +1,121 @@
+//! Results as rows and sentences, which the terminal and the report both show.
+
+use crate::text::to_precision;
+use crate::{Check, Ending, Estimate, Outcome, Run, Test};
+
+const MAX_TESTS_LISTED: usize = 30;
+
+/// A row may be shorter than the heading.
+pub struct Table {
+    pub heading: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    pub fn new(heading: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Self {
+        Self {
+            heading: heading.iter().map(|&title| title.into()).collect(),
+            rows: rows.into_iter().collect(),
+        }
+    }
+}
+
+pub fn rate(per_second: f64) -> String {
+    let (unit, prefix) = [(1e12, "T"), (1e9, "G"), (1e6, "M")]
+        .into_iter()
+        .find(|&(unit, _)| per_second >= unit)
+        .unwrap_or((1e3, "k"));
+    format!("{} {prefix}", to_precision(per_second / unit, per_second / unit / 10.0))
+}
+
+fn lengths(run: &Run) -> String {
+    let shard = run.shard.map_or(String::new(), |shard| format!("shard {}/{}, ", shard.index, shard.count));
+    format!("{shard}{} chains, warm-up {}, {} draws, thin {}", run.chains, run.warmup, run.draws, run.thin)
+}
+
+fn with_error(estimate: &Estimate) -> [String; 2] {
+    [estimate.mean, estimate.mcse].map(|value| to_precision(value, estimate.mcse))
+}
+
+pub fn run_facts(run: &Run) -> Vec<String> {
+    let note = run.device_note.as_ref().map_or(String::new(), |note| format!(", because {note}"));
+    let (speed, acceptance) = (rate(run.updates as f64 / run.seconds), run.results[0].acceptance);
+    vec![
+        format!("Device: {}{note}", run.device),
+        format!("Run: {}; update {}, seed {}", lengths(run), run.update, run.seed),
+        format!("Speed: {speed} updates/s for {:.2} s, acceptance {acceptance:.3}", run.seconds),
+    ]
+}
+
+pub fn check_facts(check: &Check) -> Vec<String> {
+    let side = |(side, run): (&str, &Run)| format!("{side}: {}; {}", run.device.name, lengths(run));
+    let sides = [("GPU", &check.gpu), ("CPU", &check.cpu)].map(side);
+    [format!("Update {}, seed {}", check.gpu.update, check.gpu.seed)].into_iter().chain(sides).collect()
+}
+
+pub fn estimates(outcome: &Outcome) -> Table {
+    let row = |(name, estimate): (&String, &Estimate)| {
+        let spread =
+            [(estimate.sd, estimate.sd.unwrap_or(0.0) / 100.0), (estimate.ess, 10.0), (estimate.rhat, 0.01)];
+        let spread =
+            spread.into_iter().filter_map(|(value, precision)| Some(to_precision(value?, precision)));
+        [name.clone()].into_iter().chain(with_error(estimate)).chain(spread).collect()
+    };
+    Table::new(&[&[""], &Estimate::FIELDS[..]].concat(), outcome.estimates.iter().map(row))
+}
+
+/// Both devices' estimates at one temperature, beside the exact ones.
+pub fn comparison(check: &Check, result: usize) -> Table {
+    let (gpu, cpu, exact) =
+        (&check.gpu.results[result], &check.cpu.results[result], &check.exact.results[result]);
+    let row = |(name, estimate): (&String, &Estimate)| {
+        let exact =
+            exact.estimates.get(name).map_or("-".into(), |exact| to_precision(exact.mean, estimate.mcse));
+        let [gpu, cpu] = [estimate, &cpu.estimates[name]].map(|found| with_error(found).join(" ± "));
+        vec![name.clone(), gpu, cpu, exact]
+    };
+    Table::new(&["", "GPU", "CPU", "exact"], gpu.estimates.iter().map(row))
+}
+
+/// The means are in the [`comparison`], so only those that fail are listed.
+pub fn tests(check: &Check) -> Table {
+    let is_listed = |test: &&Test| {
+        !test.passed || (!test.name.starts_with("mean of") && check.tests.len() < 3 * MAX_TESTS_LISTED)
+    };
+    let row = |test: &Test| {
+        let p_value = test
+            .p_value
+            .map_or(String::new(), |p| if p < 1e-3 { format!("{p:.1e}") } else { format!("{p:.3}") });
+        vec![test.name.clone(), p_value, if test.passed { "ok" } else { "FAILED" }.into()]
+    };
+    Table::new(&["test", "p-value", ""], check.tests.iter().filter(is_listed).take(MAX_TESTS_LISTED).map(row))
+}
+
+pub fn run_verdict(run: &Run) -> String {
+    let ending = match run.ending {
+        Ending::Finished => String::new(),
+        Ending::TimeLimit => format!("Stopped at the time limit, after {} draws. ", run.draws),
+        Ending::Interrupted => format!("Unfinished, after {} draws. ", run.draws),
+    };
+    format!(
+        "{ending}{}: {}.",
+        if run.converged { "Converged" } else { "NOT CONVERGED" },
+        run.results[0].reason
+    )
+}
+
+pub fn check_verdict(check: &Check) -> String {
+    let (count, failed) = (check.tests.len(), check.tests.iter().filter(|test| !test.passed).count());
+    if check.passed {
+        return format!("PASSED: all {count} tests, with no p-value under {:.1e}.", check.p_limit);
+    }
+    let advice = match [("CPU", &check.cpu), ("GPU", &check.gpu)]
+        .into_iter()
+        .find(|(_, run)| !run.converged || run.ending == Ending::Interrupted)
+    {
+        Some((side, run)) => format!("The {side} run: {}", run_verdict(run)),
+        None => "Chance does this once in 1,000 runs. If another --seed fails too, do not trust this device."
+            .into(),
+    };
+    format!("FAILED: {failed} of {count} tests. {advice}")
+}

@@ -1,0 +1,113 @@
+"""What metrogpu stores, as NumPy, pandas, xarray and ArviZ read it. METROGPU names the binary."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import arviz
+import numpy as np
+import pandas as pd
+import pytest
+import xarray
+
+BINARY = Path(os.environ["METROGPU"]).resolve()
+BLOBS = Path(__file__).parents[2] / "examples" / "two-blobs.toml"
+SPIN_QUANTITIES = ["energy", "magnetization", "abs_magnetization"]
+
+
+def sample(options, out, *files):
+    model, *rest = options.split()
+    command = [BINARY, "sample", model, *files, *rest, "--seed", "1", "--json", "--out", out]
+    finished = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert finished.returncode in (0, 3), finished.stderr
+    return json.loads(finished.stdout)
+
+
+def test_xarray_opens_the_whole_run(tmp_path):
+    run = sample("mixture --device gpu", tmp_path / "run.zarr", BLOBS)
+    tree = xarray.open_datatree(tmp_path / "run.zarr", engine="zarr")
+    x = tree["posterior"]["x"]
+    assert x.dims == ("chain", "draw", "x_dim_0")
+    assert x.shape == (run["chains"], run["draws"], 2)
+    for key in ("model", "seed", "device", "warmup", "thin", "update", "converged"):
+        assert tree.attrs[key] == run[key]
+    assert tree.attrs["format_version"] == 1
+    assert tree.attrs["settings"]["bins"] == 60
+
+    result = run["results"][0]
+    for index, name in enumerate(["x[1]", "x[2]"]):
+        found, histogram = result["estimates"][name], result["histograms"][name]
+        assert tree["estimates"]["mcse"].sel(quantity=name) == found["mcse"]
+        assert float(x[..., index].mean()) == pytest.approx(found["mean"], abs=1e-5)
+        assert tree["histograms"][name].values.tolist() == histogram["counts"]
+        assert tree["histograms"][f"{name}_edges"].values.tolist() == histogram["edges"]
+
+
+@pytest.mark.parametrize("model", ["mixture", "ising --size 8x8"])
+def test_arviz_agrees_with_our_diagnostics(tmp_path, model):
+    run = sample(f"{model} --chains 1024", tmp_path / "run.zarr")
+    posterior = xarray.open_zarr(tmp_path / "run.zarr", group="posterior").load()
+    # Our ESS comes from the scatter of the chains' means, whose variance has this relative error.
+    noise = np.sqrt(2 / run["chains"])
+    for name, draws in posterior.data_vars.items():
+        ours, draws = run["results"][0]["estimates"][name], draws.values
+        assert ours["mean"] == pytest.approx(draws.mean(), abs=1e-9)
+        assert ours["ess"] == pytest.approx(arviz.ess(draws, method="mean"), rel=4 * noise)
+        assert ours["mcse"] == pytest.approx(arviz.mcse(draws, method="mean"), rel=2 * noise)
+        # Ours ranks 128 half-chains, whose scatter is the part of R-hat² above 1 − 1/length.
+        rhat = arviz.rhat(draws)
+        scatter = rhat**2 - 1 + 2 / run["draws"]
+        assert ours["rhat"] == pytest.approx(rhat, abs=4 * scatter / 2 * np.sqrt(2 / 128))
+
+
+def test_rhat_is_arvizs_where_every_draw_is_traced(tmp_path):
+    options = "mixture --update metropolis --chains 64 --warmup 10 --draws 400"
+    ours = sample(options, tmp_path / "run.zarr")["results"][0]["estimates"]["x"]["rhat"]
+    draws = xarray.open_zarr(tmp_path / "run.zarr", group="posterior")["x"].values
+    assert ours == pytest.approx(max(arviz.rhat(draws), arviz.rhat(draws, method="split")))
+
+
+def test_arviz_opens_a_run_with_one_call(tmp_path):
+    run = sample("mixture", tmp_path / "run.zarr")
+    tree = xarray.open_datatree(tmp_path / "run.zarr", engine="zarr")
+    summary = arviz.summary(arviz.from_datatree(tree), round_to="none")
+    assert summary.loc["x", "mean"] == pytest.approx(run["results"][0]["estimates"]["x"]["mean"])
+
+
+@pytest.mark.parametrize(
+    "lengths",
+    [
+        "--chains 5 --warmup 9 --draws 300 --thin 2",
+        "--chains 300 --warmup 9 --draws 30",
+        "--chains 3",
+        "--chains 3 --warmup 50 --device gpu",
+    ],
+)
+def test_all_formats_hold_the_same_draws_and_states(tmp_path, lengths):
+    for name in ("run.zarr", "run.npy", "run.csv"):
+        run = sample(f"ising --size 6x4 --save-states {lengths}", tmp_path / name)
+    posterior = xarray.open_zarr(tmp_path / "run.zarr", group="posterior")
+    draws = np.stack([posterior[name].values for name in SPIN_QUANTITIES], axis=-1)
+    states = posterior["state"].values
+    assert states.shape == (run["chains"], run["draws"], 6, 4)
+    assert states.dtype == np.int8
+    np.testing.assert_array_equal(np.load(tmp_path / "run.npy"), draws)
+    np.testing.assert_array_equal(np.load(tmp_path / "run.states.npy"), states)
+
+    table = pd.read_csv(tmp_path / "run.csv")
+    table = table.set_index(["chain", "draw"]).sort_index()
+    np.testing.assert_allclose(table[SPIN_QUANTITIES], draws.reshape(-1, 3), rtol=1e-14)
+    np.testing.assert_array_equal(table.iloc[:, 3:], states.reshape(-1, 24))
+
+    bonds = states * (np.roll(states, 1, axis=2) + np.roll(states, 1, axis=3))
+    np.testing.assert_allclose(-bonds.mean(axis=(2, 3)), draws[..., 0], atol=1e-12)
+    np.testing.assert_allclose(states.mean(axis=(2, 3)), draws[..., 1], atol=1e-12)
+
+
+def test_only_the_chosen_chains_and_variables_are_stored(tmp_path):
+    whole = sample("mixture", tmp_path / "whole.npy", BLOBS)
+    part = sample("mixture --keep-chains 3 --variables x[2]", tmp_path / "part.npy", BLOBS)
+    assert part["results"] == whole["results"]
+    expected = np.load(tmp_path / "whole.npy")[:3, :, 1]
+    np.testing.assert_array_equal(np.load(tmp_path / "part.npy"), expected)
