@@ -1,7 +1,7 @@
 """Times metrogpu beside its peers on the same cores, and prints a Markdown table.
 
-Usage: compare.py METROGPU [ROUNDS]. Each round times every program once, in turn, so that a
-machine's changing load falls on all alike. The table holds medians.
+Usage: compare.py METROGPU [ROUNDS [WORD]]. Each round times every program once, in turn, so that a
+machine's changing load falls on all alike. The table holds medians. WORD picks work by its name.
 """
 
 import json
@@ -18,6 +18,7 @@ PEER_SECONDS = 2
 CORES = sorted(os.sched_getaffinity(0))
 DEVICES = ("gpu", "cpu")
 MIXTURE_CHAINS = 16384
+LADDER = "1.1:2:16"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ class Work:
     name: str
     options: str
     peers: tuple[Peer, ...]
+    update: str = "metropolis"
+    # If so, it counts effective draws of |m|, and otherwise millions of updates.
+    counts_draws: bool = False
 
 
 def jax_command(style: str) -> str:
@@ -43,12 +47,33 @@ WORK = (
     Work(
         "Ising 2048×2048",
         "ising --size 2048x2048 --beta 0.4 --chains 1 --draws 200",
-        (Peer("mcising", "peer_mcising.py 2048", (8, 25)),),
+        (Peer("mcising", "peer_mcising.py square 2048 0.4", (8, 25)),),
     ),
     Work(
         "Ising 32×32, 4,096 chains",
         "ising --size 32x32 --beta 0.4 --chains 4096 --draws 200",
-        (Peer("mcising", "peer_mcising.py 32", (8, 25)),),
+        (Peer("mcising", "peer_mcising.py square 32 0.4", (8, 25)),),
+    ),
+    Work(
+        "Ising 64×64×64, 32 chains",
+        "ising --size 64x64x64 --beta 0.22 --chains 32 --draws 40",
+        (Peer("mcising", "peer_mcising.py cubic 64 0.22", (6, 20)),),
+    ),
+    Work(
+        "±J 16×16×16, 32 samples, tempered",
+        f"spin-glass --size 16x16x16 --disorder 32 --temperature {LADDER} --draws 40",
+        (Peer("peapods", f"peer_peapods.py 16 {LADDER}", (8, 25)),),
+        update="tempering",
+    ),
+    Work(
+        "Ising 256×256 at βc, effective draws",
+        "ising --size 256x256 --beta 0.44068679350977 --chains 64 --draws 60",
+        tuple(
+            Peer(f"{peer}, {update}", f"peer_clusters.py {peer} {update} 256", (1, 3))
+            for peer, update in (("mcising", "wolff"), ("mcising", "sw"), ("peapods", "wolff"))
+        ),
+        update="cluster",
+        counts_draws=True,
     ),
     Work(
         "Mixture, 16,384 chains",
@@ -61,14 +86,18 @@ WORK = (
 )
 
 
-def time_metrogpu(binary: str, options: str, device: str) -> float:
-    fixed = f"--update metropolis --thin {THIN} --warmup 100 --device {device} --json"
-    command = [binary, "sample", *options.split(), *fixed.split()]
+def time_metrogpu(binary: str, work: Work, device: str) -> float:
+    thin, warmup = (1, 40) if work.counts_draws else (THIN, 100)
+    fixed = f"--update {work.update} --thin {thin} --warmup {warmup} --device {device} --json"
+    command = [binary, "sample", *work.options.split(), *fixed.split()]
     finished = subprocess.run(command, capture_output=True, text=True, check=False)
     # Status 3 only says that so short a run has not converged.
     if finished.returncode not in (0, 3):
         sys.exit(finished.stderr)
     run = json.loads(finished.stdout)
+    if work.counts_draws:
+        seconds = run["seconds"] * run["draws"] / (run["draws"] + warmup)
+        return float(run["results"][0]["estimates"]["abs_magnetization"]["ess"] / seconds)
     return float(run["updates"] / run["seconds"])
 
 
@@ -82,6 +111,7 @@ def time_peer(peer: Peer) -> float:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
+            env={**os.environ, "RAYON_NUM_THREADS": "1"},
             preexec_fn=partial(os.sched_setaffinity, 0, {core}),  # noqa: PLW1509 (no threads here)
         )
         for core in CORES
@@ -100,13 +130,16 @@ def time_peer(peer: Peer) -> float:
 def main() -> None:
     binary, rounds = sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 5
     subprocess.run([binary, "devices"], check=True)
-    print(f"\nMillions of updates per second on {len(CORES)} cores, median of {rounds}\n")
+    print(
+        f"\nMillions of updates, or effective draws, per second on {len(CORES)} cores; median of {rounds}\n"
+    )
     print("| Work | Peer | Its speed | GPU | Ratio | CPU | Ratio |\n|---|---|---|---|---|---|---|")
-    for work in WORK:
-        timers = [partial(time_metrogpu, binary, work.options, device) for device in DEVICES]
+    for work in (work for work in WORK if "".join(sys.argv[3:]) in work.name):
+        timers = [partial(time_metrogpu, binary, work, device) for device in DEVICES]
         timers += [partial(time_peer, peer) for peer in work.peers]
         timings = [[timer() for timer in timers] for _ in range(rounds)]
-        rates = [median(column) / 1e6 for column in zip(*timings, strict=True)]
+        unit = 1 if work.counts_draws else 1e6
+        rates = [median(column) / unit for column in zip(*timings, strict=True)]
         own, others = rates[: len(DEVICES)], rates[len(DEVICES) :]
         for peer, peer_rate in zip(work.peers, others, strict=True):
             cells = [work.name, peer.name, f"{peer_rate:,.0f}"]

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the peers from PyPI and times them beside metrogpu. Linux only: it pins them to cores.
-# Usage: benches/compare.sh [ROUNDS]
+# Usage: benches/compare.sh [ROUNDS [WORD]]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -8,3 +8,4 @@ target=${CARGO_TARGET_DIR:-target}
 cargo build --release --locked
 peers=$(scripts/python-tools.sh peers -r benches/requirements.txt)
 "$peers/python" benches/compare.py "$target/release/metrogpu" "$@"
+[[ -n ${2:-} ]] || "$peers/python" benches/shapes.py "$target/release/metrogpu" "$@"

@@ -1,129 +1,47 @@
-// Checkerboard updates of 2D Ising lattices, 32 spins to a word. Twin of `lattice/cpu.rs`.
-// `lattice/layout.rs` explains the layout; `lattice/gpu.rs` writes the constants in capitals,
-// and declares the tables `spins`, `streams` and `waves`.
+// Ising and ±J spins, 32 to a word, for `lattice.wgsl`. Twin of `lattice/cpu/ising.rs`.
 
-struct Thresholds {
-    // A flip's probability by the number of opposed neighbours: its first PLANES bits, then 32 more.
-    leading: array<vec4u, 2>,
-    trailing: array<vec4u, 2>,
+// Adds one bit per spin to counts whose binary digits are words. `most` bounds the counts after it.
+fn count_in(count: vec4u, bit: u32, most: u32) -> vec4u {
+    let carries = vec4u(bit, bit & count.x, bit & count.x & count.y, bit & count.x & count.y & count.z);
+    return select(vec4u(), count ^ carries, vec4u(1u, 2u, 4u, 8u) <= vec4u(most));
 }
 
-@group(0) @binding(1) var<uniform> thresholds: Thresholds;
-// Per strip: accepted flips, and rows finished.
-@group(0) @binding(2) var<storage, read_write> tallies: array<atomic<u32>>;
-@group(0) @binding(3) var<storage, read_write> records: array<atomic<i32>>;
-
-const LINE = COLUMNS * GROUP_PACKS;
-const RECORD_WORDS = 4u * GROUP_PACKS * PACK_CHAINS;
-
-var<workgroup> totals: array<atomic<i32>, RECORD_WORDS>;
-var<private> tally: vec2u;
-// Read once, because some drivers would read the uniform again for every word.
-var<private> rule: Thresholds;
-
-// The words that one invocation owns: some rows of one column of one pack, in both colours.
-struct Strip {
-    group: u32,
-    place: u32,
-    first_row: u32,
-    end_row: u32,
-    // The bits that belong to chains of the run.
-    live: u32,
-    // Those of them whose flips this shard counts.
-    own: u32,
-}
-
-fn choose(mask: u32, if_set: u32, if_clear: u32) -> u32 {
-    return if_clear ^ (mask & (if_set ^ if_clear));
-}
-
-fn address(strip: Strip, colour: u32, row: u32, place: u32) -> u32 {
-    return ((2u * strip.group + colour) * ROWS + row) * LINE + place;
-}
-
-fn word_at(strip: Strip, colour: u32, row: u32) -> u32 {
-    return load_spins(address(strip, colour, row, strip.place));
-}
-
-// Short slabs lack the last two rows.
-fn live_bits(strip: Strip, row: u32) -> u32 {
-    return strip.live & select(~0u, LONG_SLABS, row + 2u >= ROWS);
-}
-
-// A site's neighbours, which move down the other colour's column.
-struct Window {
-    above: u32,
-    beside: u32,
-    across: u32,
-    below: u32,
-    // The next slab's first row, which lies below each slab's last.
-    seam: u32,
-}
-
-// The window just before the strip's first row.
-fn open_window(strip: Strip, other: u32) -> Window {
-    let at_top = strip.first_row == 0u;
-    var previous = word_at(strip, other, select(strip.first_row, ROWS, at_top) - 1u);
-    if LONG_SLABS != ~0u {
-        let short_last = word_at(strip, other, max(ROWS, 3u) - 3u);
-        previous = choose(select(~0u, LONG_SLABS, at_top), previous, short_last);
+// By direction: a set bit is a bond with J = −1.
+fn negative_bonds(strip: Strip, row: u32, x: u32) -> array<vec4u, 2> {
+    var negative: array<vec4u, 2>;
+    if REPLICAS == 2u {
+        let at = address(strip.sheet / LAYERS * SHEET_WORDS + strip.pack, row, x) * BOND_QUADS;
+        negative[0] = load_bonds(at);
+        if BOND_QUADS == 2u {
+            negative[1] = load_bonds(at + 1u);
+        }
     }
-    var window: Window;
-    window.beside = rotate_right(previous, select(0u, 32u - PACK_CHAINS, at_top));
-    window.below = word_at(strip, other, strip.first_row);
-    var top = window.below;
-    if STRIP_ROWS < ROWS {
-        top = word_at(strip, other, 0u);
-    }
-    window.seam = rotate_right(top, PACK_CHAINS);
-    return window;
+    return negative;
 }
 
-fn slide(window: Window, strip: Strip, other: u32, row: u32) -> Window {
-    let is_odd_site = ((row + other) & 1u) == 0u;
-    let shifted = strip.place + select(LINE - GROUP_PACKS, GROUP_PACKS, is_odd_site);
-    let across = load_spins(address(strip, other, row, shifted - select(0u, LINE, shifted >= LINE)));
-    let at_seam = select(select(0u, ~LONG_SLABS, row + 3u == ROWS), ~0u, row + 1u == ROWS);
-    let below = choose(at_seam, window.seam, word_at(strip, other, min(row + 1u, ROWS - 1u)));
-    return Window(window.beside, window.below, across, below, window.seam);
-}
-
-// The number of opposed neighbours of each spin, as bits of value 1, 2 and 4.
-fn count_opposed(spin: u32, window: Window) -> vec3u {
-    let a = spin ^ window.above;
-    let b = spin ^ window.below;
-    let c = spin ^ window.beside;
-    let d = spin ^ window.across;
-    return vec3u(a ^ b ^ c ^ d, (a & b) ^ (c & d) ^ ((a ^ b) & (c ^ d)), a & b & c & d);
-}
-
-// Each spin tosses coins until one comes up heads, and flips if that binary digit of its
+// Each spin tosses coins until one comes up heads, and flips if that binary digit of its class's
 // probability is 1. A random word tosses for all 32, and the few left over finish singly.
-fn decide_flips(opposed: vec3u, live: u32) -> u32 {
-    let up_to_three = vec4u(
-        ~(opposed.x | opposed.y | opposed.z),
-        opposed.x & ~opposed.y,
-        ~opposed.x & opposed.y,
-        opposed.x & opposed.y,
-    );
+fn decide_flips(members: array<u32, CLASSES>, live: u32) -> u32 {
+    var classes = members;
     var flips = 0u;
     var undecided = live;
     for (var plane = 0u; plane < PLANES; plane++) {
-        let bit = 1u << (PLANES - 1u - plane);
-        let chosen = select(vec4u(), up_to_three, (rule.leading[0] & vec4u(bit)) != vec4u());
-        let four = select(0u, opposed.z, (rule.leading[1].x & bit) != 0u);
+        var ones = 0u;
+        for (var entry = 0u; entry < CLASSES; entry++) {
+            ones |= select(0u, classes[entry], (rule[entry].x & (1u << (PLANES - 1u - plane))) != 0u);
+        }
         let decided = undecided & random_word();
-        flips |= decided & (chosen.x | chosen.y | chosen.z | chosen.w | four);
+        flips |= decided & ones;
         undecided ^= decided;
     }
-    // Tested at the end, because software drivers run a loop's body once more to find it finished.
-    loop {
+    // Tested at both ends: the first keeps old lavapipe right, and the second saves it a round (see `update`).
+    while undecided != 0u {
         let lowest = undecided & (0u - undecided);
-        let chosen = select(vec4u(), rule.trailing[0], (up_to_three & vec4u(lowest)) != vec4u());
-        let four = select(0u, rule.trailing[1].x, (opposed.z & lowest) != 0u);
-        let before = pcg;
-        flips |= select(0u, lowest, random_word() < (chosen.x | chosen.y | chosen.z | chosen.w | four));
-        pcg = select(before, pcg, undecided != 0u);
+        var threshold = 0u;
+        for (var entry = 0u; entry < CLASSES; entry++) {
+            threshold = select(threshold, rule[entry].y, (classes[entry] & lowest) != 0u);
+        }
+        flips |= select(0u, lowest, random_word() < threshold);
         undecided ^= lowest;
         if undecided == 0u {
             break;
@@ -132,34 +50,81 @@ fn decide_flips(opposed: vec3u, live: u32) -> u32 {
     return flips;
 }
 
-fn update(strip: Strip, colour: u32) {
-    var window = open_window(strip, 1u - colour);
-    var row = strip.first_row;
-    loop {
-        window = slide(window, strip, 1u - colour, row);
-        let spin = word_at(strip, colour, row);
-        let flips = decide_flips(count_opposed(spin, window), live_bits(strip, row));
-        store_spins(address(strip, colour, row, strip.place), spin ^ flips);
-        tally += vec2u(countOneBits(flips & strip.own), 1u);
-        row++;
-        if row == strip.end_row {
-            break;
+fn propose(strip: Strip, row: u32, x: u32, spin: u32, neighbours: array<vec2u, NEIGHBOURS>) -> u32 {
+    var around = neighbours;
+    var negative = negative_bonds(strip, row, x);
+    // Each spin's level: see `lattice/rules.rs`.
+    var level = vec4u();
+    for (var direction = 0u; direction < NEIGHBOURS; direction++) {
+        let opposed = spin ^ around[direction].x ^ negative[direction / 4u][direction % 4u];
+        if HAS_EDGES {
+            level = count_in(level, opposed & around[direction].y, 2u * direction + 1u);
+            level = count_in(level, opposed | ~around[direction].y, 2u * direction + 2u);
+        } else {
+            level = count_in(level, opposed, direction + 1u);
         }
     }
+    var classes: array<u32, CLASSES>;
+    for (var entry = 0u; entry < CLASSES; entry++) {
+        let digits = select(~level, level, (vec4u(entry % LEVELS) & vec4u(1u, 2u, 4u, 8u)) != vec4u());
+        let sign = select(~0u, select(~spin, spin, entry >= LEVELS), HAS_FIELD);
+        classes[entry] = digits.x & digits.y & digits.z & digits.w & sign;
+    }
+    return spin ^ decide_flips(classes, live_bits(strip, row, x));
 }
 
-// Adds the strip's share of each of its chains' records to the workgroup's totals.
-fn measure(strip: Strip) {
+// Which satisfied bonds join a cluster, by the first class's rule.
+fn link(spin: u32, other: u32, live: u32) -> u32 {
+    var classes: array<u32, CLASSES>;
+    classes[0] = ~0u;
+    return decide_flips(classes, live & select(~(spin ^ other), spin ^ other, IS_STAGGERED));
+}
+
+fn toss_coins() -> u32 {
+    return random_word();
+}
+
+fn turned(spin: u32, coins: u32) -> u32 {
+    return spin ^ coins;
+}
+
+// What a survey looks at: the spins; the spins with one sublattice reversed; or where two replicas differ.
+const SPINS = 0u;
+const STAGGERED = 1u;
+const DIFFERENCE = 2u;
+
+// Adds the strip's share of each of its chains' surveys: see `lattice/records.rs`.
+fn survey(strip: Strip, view: u32, counts_bonds: bool, counts_spins: bool) {
     // Bit-sliced counters of opposed bonds, up spins at even x, and up spins at odd x.
     var counters: array<vec3u, COUNTER_PLANES>;
-    var window = open_window(strip, 1u);
-    for (var row = strip.first_row; row < strip.end_row; row++) {
-        window = slide(window, strip, 1u, row);
-        let spin = word_at(strip, 0u, row);
-        let live = live_bits(strip, row);
-        let opposed = count_opposed(spin, window) & vec3u(live);
-        let ups = vec2u(spin, window.beside) & vec2u(live);
-        var addend = vec3u(opposed.x, select(ups, ups.yx, (row & 1u) == 1u));
+    var row = strip.first_row;
+    loop {
+        var opposed = vec4u();
+        var ups: array<u32, 2>;
+        for (var parity = 0u; parity < 2u; parity++) {
+            let x = strip.even_x + parity;
+            let live = live_bits(strip, row, x);
+            var spin = load_spins(address(strip.origin, row, x));
+            if view == DIFFERENCE {
+                spin ^= load_spins(address(strip.origin + SHEET_WORDS, row, x));
+            }
+            let is_odd = ((parity + select(place_of(row).x + place_of(row).y, 0u, IS_HONEYCOMB)) & 1u) == 1u;
+            ups[parity] = live & (spin ^ select(0u, select(ODD_SLABS, ~ODD_SLABS, is_odd), view == STAGGERED));
+            if counts_bonds {
+                var negative = negative_bonds(strip, row, x);
+                var others: array<vec2u, OWNED>;
+                for (var direction = 0u; direction < OWNED; direction++) {
+                    others[direction] = owned_neighbour(strip.origin, row, x, direction);
+                    var reversed = negative[0][direction];
+                    if view == DIFFERENCE {
+                        reversed = neighbour(strip.origin + SHEET_WORDS, row, x, direction).x;
+                    }
+                    let bonds = (spin ^ others[direction].x ^ reversed) & others[direction].y & live;
+                    opposed = count_in(opposed, bonds, parity * OWNED + direction + 1u);
+                }
+            }
+        }
+        var addend = vec3u(opposed.x, select(vec2u(), vec2u(ups[0], ups[1]), counts_spins));
         var carry = vec3u();
         for (var plane = 0u; plane < COUNTER_PLANES; plane++) {
             let partial = counters[plane] ^ addend;
@@ -168,77 +133,39 @@ fn measure(strip: Strip) {
             carry = next_carry;
             addend = vec3u(select(select(0u, opposed.z, plane == 1u), opposed.y, plane == 0u), 0u, 0u);
         }
-        tally.y++;
+        tally.y += u32(view == SPINS && has_row(row));
+        row++;
+        if row == strip.first_row + STRIP_ROWS {
+            break;
+        }
     }
 
-    let wave = bitcast<vec4i>(load_waves(strip.place / GROUP_PACKS));
+    let wave = bitcast<vec4i>(load_waves(strip.even_x / 2u));
+    let first = select(4u, 0u, view == SPINS);
     for (var chain = 0u; chain < PACK_CHAINS; chain++) {
         var count = vec3i();
         for (var plane = 0u; plane < COUNTER_PLANES; plane++) {
-            count += vec3i(countOneBits(counters[plane] & vec3u(FIRST_CHAIN << chain)) << vec3u(plane));
+            let bits = counters[plane] & vec3u(FIRST_CHAIN << chain);
+            count += vec3i(select(countOneBits(bits), bits >> vec3u(chain), PACK_CHAINS == 32u) << vec3u(plane));
         }
-        let mode = (count.y * wave.xy + count.z * wave.zw + vec2i((1i << WAVE_SHIFT) / 2)) >> vec2u(WAVE_SHIFT);
-        let record = 4u * (strip.place % GROUP_PACKS * PACK_CHAINS + chain);
-        atomicAdd(&totals[record], count.x);
-        atomicAdd(&totals[record + 1u], count.y + count.z);
-        atomicAdd(&totals[record + 2u], mode.x);
-        atomicAdd(&totals[record + 3u], mode.y);
+        if counts_bonds {
+            add_to_record(strip, chain, first, count.x);
+        }
+        if counts_spins {
+            let mode = (count.y * wave.xy + count.z * wave.zw + vec2i((1i << SHIFT) / 2)) >> vec2u(SHIFT);
+            add_to_record(strip, chain, first + 1u, count.y + count.z);
+            add_to_record(strip, chain, first + 2u, mode.x);
+            add_to_record(strip, chain, first + 3u, mode.y);
+        }
     }
 }
 
-// A step of `leg` is one colour. A group of lattices that fits in one workgroup makes many steps
-// per dispatch; a larger one gets a dispatch per step, since workgroups cannot wait for each other.
-fn run(workgroup: u32, thread: u32, measures: bool) {
-    let group = workgroup / GROUP_TILES;
-    let in_group = workgroup % GROUP_TILES * WORKGROUP_SIZE + thread;
-    let exists = group < GROUPS && in_group < GROUP_STRIPS;
-    let index = group * GROUP_STRIPS + in_group;
-    let first_row = in_group / LINE * STRIP_ROWS;
-    let pack = group * GROUP_PACKS + in_group % GROUP_PACKS;
-    let live = select(select(0u, LAST_PACK_BITS, pack + 1u == PACKS), ~0u, pack + 1u < PACKS);
-    let own = select(~0u, FIRST_OWN_BITS, pack == 0u) & select(~0u, LAST_OWN_BITS, pack + 1u == PACKS);
-    let strip = Strip(group, in_group % LINE, first_row, min(first_row + STRIP_ROWS, ROWS), live, own);
-    rule = thresholds;
-    if exists {
-        pcg = load_streams(index);
+fn measure(strip: Strip, is_whole: bool) {
+    survey(strip, SPINS, true, REPLICAS == 1u && (is_whole || HAS_FIELD));
+    if is_whole && IS_STAGGERED {
+        survey(strip, STAGGERED, false, true);
     }
-
-    let leg = this_leg;
-    for (var draw = leg.first_draw; draw < leg.first_draw + leg.draws; draw++) {
-        for (var step = 0u; step < leg.steps; step++) {
-            if exists {
-                update(strip, (leg.phase + step) & 1u);
-            }
-            if GROUP_TILES == 1u {
-                share_spins();
-            }
-        }
-        if measures {
-            if exists {
-                measure(strip);
-            }
-            workgroupBarrier();
-            for (var word = thread; word < RECORD_WORDS && group < GROUPS; word += WORKGROUP_SIZE) {
-                atomicAdd(&records[(draw * GROUPS + group) * RECORD_WORDS + word], atomicExchange(&totals[word], 0));
-            }
-            workgroupBarrier();
-            share_spins();
-        }
+    if is_whole && REPLICAS == 2u && strip.sheet % 2u == 0u {
+        survey(strip, DIFFERENCE, true, true);
     }
-
-    if exists {
-        store_streams(index, pcg);
-        atomicAdd(&tallies[2u * index], tally.x);
-        atomicAdd(&tallies[2u * index + 1u], tally.y);
-    }
-}
-
-@compute @workgroup_size(WORKGROUP_SIZE)
-fn sweep(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) count: vec3u, @builtin(local_invocation_index) thread: u32) {
-    run(workgroup_index(id, count), thread, false);
-}
-
-@compute @workgroup_size(WORKGROUP_SIZE)
-fn sweep_and_measure(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) count: vec3u, @builtin(local_invocation_index) thread: u32) {
-    run(workgroup_index(id, count), thread, true);
 }

@@ -6,14 +6,15 @@ struct Leg {
     draws: u32,
     steps: u32,
     measured: u32,
-    // The parity of the first step, for kernels that alternate two moves.
+    // The first step's place in its cycle, for kernels that take several moves in turn.
     phase: u32,
+    // Many workgroups take several dispatches.
+    first_workgroup: u32,
 }
 
 // Kernels copy it before their loops, where some drivers would fetch it again and again.
 @group(0) @binding(0) var<uniform> this_leg: Leg;
 
-// Large dispatches are folded into rows, because one dimension ends at 65,535 workgroups.
-fn workgroup_index(id: vec3u, count: vec3u) -> u32 {
-    return id.y * count.x + id.x;
+fn workgroup_index(id: vec3u) -> u32 {
+    return this_leg.first_workgroup + id.x;
 }

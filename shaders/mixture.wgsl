@@ -210,8 +210,8 @@ fn measure(chain: u32, draw: u32) {
 }
 
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn walk(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) count: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let chain = workgroup_index(id, count) * WORKGROUP_SIZE + thread;
+fn walk(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let chain = workgroup_index(id) * WORKGROUP_SIZE + thread;
     if chain >= CHAINS {
         return;
     }

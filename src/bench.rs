@@ -1,6 +1,9 @@
 //! Times each kernel on fixed workloads, and checks the answers that it times.
 
-use crate::{Device, Estimate, Ising, Mixture, MixtureSpec, Model, Result, Run, Settings, Update, sample};
+use crate::{
+    Device, Estimate, Lattice, Mixture, MixtureSpec, Model, Result, Run, Settings, SpinModel, Spins, Update,
+    sample,
+};
 use serde::Serialize;
 
 /// A timed answer may be this many error bars from the exact one.
@@ -56,13 +59,26 @@ pub fn cases() -> Result<Vec<Case>> {
         let least_draws = if chains == 1 { 320 } else { 16 };
         Ok(Case {
             name,
-            model: Box::new(Ising::new([side, side], 0.4)?),
+            model: Box::new(SpinModel::ising([side, side], 0.4)?),
             update,
             chains,
             warmup: 600,
             least_draws,
         })
     };
+    let lattice = |name, size: &[usize], spins, beta, update, chains| -> Result<Case> {
+        let model = Box::new(SpinModel::new(Lattice::periodic(size), spins, &[beta])?);
+        Ok(Case {
+            name,
+            model,
+            update,
+            chains,
+            warmup: if update == Update::Cluster { 50 } else { 300 },
+            least_draws: 4,
+        })
+    };
+    let (ferromagnet, potts) =
+        (Spins::Ising { coupling: 1.0, field: 0.0 }, Spins::Potts { q: 3, coupling: 1.0 });
     let mixture = |name, model: Mixture, update, chains, warmup| Case {
         name,
         model: Box::new(model),
@@ -76,6 +92,18 @@ pub fn cases() -> Result<Vec<Case>> {
         ising("ising 2048x2048", 2048, Update::Gibbs, 1)?,
         ising("ising 32x32", 32, Update::Metropolis, 4096)?,
         ising("ising 32x32", 32, Update::Gibbs, 4096)?,
+        lattice("ising 64x64", &[64, 64], ferromagnet, SpinModel::CRITICAL_BETA, Update::Cluster, 64)?,
+        lattice(
+            "spin-glass 4x4",
+            &[4, 4],
+            Spins::SpinGlass { disorder: 1024, disorder_seed: 1 },
+            1.5,
+            Update::Tempering,
+            16,
+        )?,
+        lattice("potts 4x4", &[4, 4], potts, 0.9, Update::Metropolis, 16_384)?,
+        lattice("potts 4x4", &[4, 4], potts, 0.9, Update::Cluster, 4096)?,
+        lattice("xy ring of 256", &[256], Spins::Xy { coupling: 1.0 }, 1.0, Update::Metropolis, 1024)?,
         mixture("mixture 1D x 3", Mixture::default(), Update::Metropolis, 16_384, 500),
         mixture("mixture 1D x 3", Mixture::default(), Update::Jumps, 16_384, 100),
         mixture("mixture 1D x 3", Mixture::default(), Update::Direct, 16_384, 0),
@@ -102,9 +130,9 @@ impl Case {
         let trial = self.run(device, 0, 4)?;
         let draws = ((SECONDS / trial.seconds * trial.draws as f64) as u64).max(self.least_draws);
         let run = self.run(device, self.warmup, draws)?;
-        let (quantity, &Estimate { mean, mcse, .. }) =
+        let (quantity, &Estimate { mean, mcse, thermal_mcse, .. }) =
             run.results[0].estimates.first().expect("every model has an estimate");
-        let z = (mean - self.model.exact().means[quantity]) / mcse;
+        let z = (mean - self.model.exact()[0].means[quantity]) / thermal_mcse.unwrap_or(mcse);
         Ok(Timing {
             name: self.name,
             update: self.update,

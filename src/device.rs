@@ -1,6 +1,8 @@
 //! Chooses where the chains run.
 
+use crate::error::require;
 use crate::gpu::{DeviceInfo, DeviceKind, Gpu, GpuOptions, adapters};
+use crate::text::bytes;
 use crate::{Error, Result};
 use std::str::FromStr;
 
@@ -117,6 +119,20 @@ impl From<Gpu> for Device {
     fn from(gpu: Gpu) -> Self {
         Self { gpu: Some(gpu), ..Self::cpu() }
     }
+}
+
+/// Refuses what the machine, or the job's share of it, could not hold even if nothing else ran.
+pub(crate) fn require_memory(needed: usize) -> Result<()> {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+    require!(
+        total == 0 || needed as u64 <= total,
+        "the spins need {} of memory, but there are only {}; use fewer --chains or a smaller --size",
+        bytes(needed as f64),
+        bytes(total as f64)
+    );
+    Ok(())
 }
 
 pub(crate) fn cpu_info() -> DeviceInfo {

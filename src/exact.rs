@@ -1,7 +1,8 @@
 //! A model's exact answer, in the shape of a run's results.
 
 use crate::chains::{Binning, Exact, Model};
-use crate::{Result, Settings};
+use crate::error::require;
+use crate::{Result, Run, Settings};
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -46,8 +47,10 @@ impl Distribution {
 /// The exact answer, with distributions tabulated as `settings.bins` and `settings.range` say.
 pub fn exact(model: &dyn Model, settings: &Settings) -> Result<ExactReport> {
     settings.validate(model)?;
-    let (exact, observables) = (model.exact(), model.observables());
-    let edges = |name: &str| {
+    let exact = model.exact();
+    require!(!exact[0].means.is_empty(), "this model has no exact answer within reach: {}", exact[0].method);
+    let edges = |result: usize, name: &str| {
+        let (exact, observables) = (&exact[result], model.observables(result));
         let quantity = observables.quantities.iter().find(|quantity| quantity.name == name)?;
         let binning = match settings.range.or(quantity.range) {
             Some(range) => Binning::over(quantity, range, settings.bins),
@@ -59,26 +62,35 @@ pub fn exact(model: &dyn Model, settings: &Settings) -> Result<ExactReport> {
 }
 
 impl ExactReport {
-    pub(crate) fn at_edges(
-        model: &dyn Model,
-        exact: &Exact,
-        edges: impl Fn(&str) -> Option<Vec<f64>>,
-    ) -> Self {
-        let distributions = exact.marginals.iter().filter_map(|(name, marginal)| {
-            let edges = edges(name)?;
-            let cdf = edges.iter().map(|&edge| (marginal.cdf)(edge).clamp(0.0, 1.0)).collect();
-            Some((name.clone(), Distribution { sd: marginal.sd, edges, cdf }))
-        });
-        let outcome = ExactOutcome {
-            beta: model.beta(),
-            estimates: exact.means.iter().map(|(name, &mean)| (name.clone(), ExactMean { mean })).collect(),
-            distributions: distributions.collect(),
+    /// The exact answer over the histograms of a run.
+    pub(crate) fn beside(model: &dyn Model, run: &Run) -> Self {
+        Self::at_edges(model, &model.exact(), |result, name| {
+            run.results[result].histograms.get(name).map(|histogram| histogram.edges.clone())
+        })
+    }
+
+    fn at_edges(model: &dyn Model, exact: &[Exact], edges: impl Fn(usize, &str) -> Option<Vec<f64>>) -> Self {
+        let outcome = |(result, exact): (usize, &Exact)| {
+            let distributions = exact.marginals.iter().filter_map(|(name, marginal)| {
+                let edges = edges(result, name)?;
+                let cdf = edges.iter().map(|&edge| (marginal.cdf)(edge).clamp(0.0, 1.0)).collect();
+                Some((name.clone(), Distribution { sd: marginal.sd, edges, cdf }))
+            });
+            ExactOutcome {
+                beta: model.betas().get(result).copied(),
+                estimates: exact
+                    .means
+                    .iter()
+                    .map(|(name, &mean)| (name.clone(), ExactMean { mean }))
+                    .collect(),
+                distributions: distributions.collect(),
+            }
         };
         Self {
             version: env!("CARGO_PKG_VERSION"),
             model: model.to_json(),
-            method: exact.method.clone(),
-            results: vec![outcome],
+            method: exact[0].method.clone(),
+            results: exact.iter().enumerate().map(outcome).collect(),
         }
     }
 }

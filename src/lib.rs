@@ -1,12 +1,12 @@
 //! Metropolis sampling on any Vulkan, Metal or DX12 GPU, with a CPU reference and honest error bars.
 //!
-//! Build a [`Model`] ([`Mixture`] or [`Ising`]), open a [`Device`], and call [`sample`], [`check()`] or [`exact()`].
+//! Build a [`Model`] ([`Mixture`] or [`SpinModel`]), open a [`Device`], and call [`sample`], [`check()`] or [`exact()`].
 //! [`sample_to`] stores a run, for [`resume`], [`merge`] and [`open`]; [`report`] draws it.
 //!
 //! ```
-//! use metrogpu::{Device, DeviceChoice, Ising, Settings, sample};
+//! use metrogpu::{Device, DeviceChoice, SpinModel, Settings, sample};
 //!
-//! let model = Ising::new([16, 16], Ising::CRITICAL_BETA)?;
+//! let model = SpinModel::ising([16, 16], SpinModel::CRITICAL_BETA)?;
 //! let device = Device::open(&DeviceChoice::Auto)?;
 //! let run = sample(&model, &Settings { seed: Some(1), ..Settings::default() }, &device)?;
 //!
@@ -24,6 +24,7 @@ pub mod cli;
 mod device;
 mod error;
 mod exact;
+mod exchange;
 mod gpu;
 mod lattice;
 mod mixture;
@@ -37,17 +38,17 @@ mod store;
 mod tables;
 mod text;
 
-pub use chains::{Exact, Marginal, Model, Update};
+pub use chains::{Exact, Marginal, Model, Picture, Update};
 pub use check::{Check, Test, check, check_with_progress};
 pub use device::{Device, DeviceChoice};
 pub use error::{Error, Result};
 pub use exact::{Distribution, ExactMean, ExactOutcome, ExactReport, exact};
 pub use gpu::{Adapter, DeviceInfo, DeviceKind, GpuOptions, adapters};
-pub use lattice::Ising;
+pub use lattice::{Boundary, Geometry, Lattice, SpinModel, Spins};
 pub use mixture::{Mixture, MixtureSpec};
 pub use model::model_from_json;
 pub use run::{
-    Ending, Estimate, Histogram, Outcome, Phase, Picture, Preview, Progress, Run, Settings, Shard, sample,
+    Detail, Ending, Estimate, Histogram, Outcome, Phase, Progress, Run, Settings, Shard, Tempering, sample,
     sample_with_progress,
 };
 pub use store::{Continuation, Destination, Existing, merge, open, resume, sample_to};

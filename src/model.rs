@@ -1,6 +1,6 @@
 //! The only list of all models.
 
-use crate::{Error, Ising, Mixture, Model, Result};
+use crate::{Error, Mixture, Model, Result, SpinModel};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -10,7 +10,11 @@ pub fn model_from_json(json: &Value) -> Result<Box<dyn Model>> {
     let name = parameters.as_object_mut().and_then(|fields| fields.remove("name")).unwrap_or_default();
     Ok(match name.as_str() {
         Some("mixture") => Box::new(Mixture::new(&read(&parameters)?)?),
-        Some("ising") => Box::new(Ising::new(read(&parameters["size"])?, read(&parameters["beta"])?)?),
+        Some("ising" | "spin-glass" | "potts" | "xy") => {
+            let betas: Vec<f64> =
+                json["beta"].as_f64().map_or_else(|| read(&json["beta"]), |beta| Ok(vec![beta]))?;
+            Box::new(SpinModel::new(read(json)?, read(json)?, &betas)?)
+        }
         _ => return Err(Error::Input(format!("this version of metrogpu has no model named {name}"))),
     })
 }

@@ -14,6 +14,8 @@ pub enum Purpose {
     GlobalFlip,
     Pilot,
     Reference,
+    Exchange,
+    Disorder,
 }
 
 /// SplitMix64's finaliser over each part in turn.
@@ -42,6 +44,12 @@ pub fn stream(seed: u64, purpose: Purpose, unit: usize, strip: usize) -> Stream 
 pub fn scalar(stream: Stream) -> Pcg32 {
     let join = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
     Pcg32::from_state(join(stream[0], stream[1]), join(stream[2], stream[3]) >> 1)
+}
+
+/// Where a scalar generator stands.
+pub fn saved(rng: &Pcg32) -> Stream {
+    let (state, increment) = (rng.state(), rng.stream() << 1 | 1);
+    [state as u32, (state >> 32) as u32, increment as u32, (increment >> 32) as u32]
 }
 
 /// One stream per lane, stored word by word.
@@ -76,6 +84,18 @@ impl<S: Simd> Pcg<S> {
     pub fn store(self, streams: &mut LaneStreams) {
         streams[0] = self.low.to_array();
         streams[1] = self.high.to_array();
+    }
+
+    /// Like [`Self::store`], for the chosen lanes only.
+    #[inline(always)]
+    pub fn store_where(self, chosen: mask32x8<S>, streams: &mut LaneStreams) {
+        let before = Self::load(self.low.simd, streams);
+        Self {
+            low: chosen.select(self.low, before.low),
+            high: chosen.select(self.high, before.high),
+            ..self
+        }
+        .store(streams);
     }
 
     #[inline(always)]

@@ -95,6 +95,16 @@ pub fn sin_cos_turns<S: Simd>(turns: Reals<S>) -> (Reals<S>, Reals<S>) {
     ((sin + sin) * cos, (cos - sin) * (cos + sin))
 }
 
+/// 1 − cos of an angle in 2⁻³² turns, as twice the squared sine of half of it; to a relative 10⁻¹⁰, and exactly even.
+#[inline(always)]
+pub fn versine<S: Simd>(angle: Words<S>) -> Reals<S> {
+    // With half a turn added, the word fills the top of the mantissa of a number in [1, 2).
+    let (low, high) = (angle ^ (1 << 31)).widen();
+    let half_angle = (Reals::from_bits((low.combine(high) << 20) | 1f64.to_bits()) - 1.5) * PI;
+    let sine = half_angle * polynomial(half_angle * half_angle, const { taylor::<8>(1) });
+    (sine + sine) * sine
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -115,6 +125,9 @@ mod tests {
                     assert_relative_eq!(ln(Reals::splat(simd, y))[0], y.ln(), max_relative = 1e-13);
                 }
                 for turns in grid(-0.5, 0.5) {
+                    let angle = (turns * 2f64.powi(32)) as i32;
+                    let expected = 2.0 * (PI * f64::from(angle) / 2f64.powi(32)).sin().powi(2);
+                    assert_relative_eq!(versine(Words::splat(simd, angle as u32))[0], expected, max_relative = 1e-10);
                     let (sin, cos) = sin_cos_turns(Reals::splat(simd, turns));
                     assert_abs_diff_eq!(sin[0], (2.0 * PI * turns).sin(), epsilon = 1e-14);
                     assert_abs_diff_eq!(cos[0], (2.0 * PI * turns).cos(), epsilon = 1e-14);

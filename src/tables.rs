@@ -1,7 +1,7 @@
 //! Results as rows and sentences, which the terminal and the report both show.
 
-use crate::text::to_precision;
-use crate::{Check, Ending, Estimate, Outcome, Run, Test};
+use crate::text::{brief, to_precision};
+use crate::{Check, Ending, Estimate, Outcome, Run, Tempering, Test};
 
 const MAX_TESTS_LISTED: usize = 30;
 
@@ -30,6 +30,7 @@ pub fn rate(per_second: f64) -> String {
 
 fn lengths(run: &Run) -> String {
     let shard = run.shard.map_or(String::new(), |shard| format!("shard {}/{}, ", shard.index, shard.count));
+    let shard = shard + &run.samples.map_or(String::new(), |samples| format!("{samples} samples x "));
     format!("{shard}{} chains, warm-up {}, {} draws, thin {}", run.chains, run.warmup, run.draws, run.thin)
 }
 
@@ -39,12 +40,56 @@ fn with_error(estimate: &Estimate) -> [String; 2] {
 
 pub fn run_facts(run: &Run) -> Vec<String> {
     let note = run.device_note.as_ref().map_or(String::new(), |note| format!(", because {note}"));
-    let (speed, acceptance) = (rate(run.updates as f64 / run.seconds), run.results[0].acceptance);
-    vec![
+    let acceptance = range(run.results.iter().map(|outcome| outcome.acceptance));
+    let mut facts = vec![
         format!("Device: {}{note}", run.device),
         format!("Run: {}; update {}, seed {}", lengths(run), run.update, run.seed),
-        format!("Speed: {speed} updates/s for {:.2} s, acceptance {acceptance:.3}", run.seconds),
-    ]
+        format!(
+            "Speed: {} updates/s for {:.2} s, acceptance {acceptance}",
+            rate(run.updates as f64 / run.seconds),
+            run.seconds
+        ),
+    ];
+    facts.extend(run.tempering.as_ref().map(|Tempering { betas, swap_rates, round_trips }| {
+        let (ends, rates) =
+            (range([betas[0], betas[betas.len() - 1]].into_iter()), range(swap_rates.iter().copied()));
+        format!(
+            "Tempering: {} rungs at beta {ends}, swap rates {rates}, {round_trips} round trips",
+            betas.len()
+        )
+    }));
+    facts
+}
+
+fn range(values: impl Iterator<Item = f64> + Clone) -> String {
+    let [low, high] =
+        [f64::min, f64::max].map(|pick| to_precision(values.clone().fold(f64::NAN, pick), 0.01));
+    if low == high { low } else { format!("{low} to {high}") }
+}
+
+/// Names a result of a scan.
+pub fn temperature(beta: Option<f64>) -> String {
+    beta.map_or(String::new(), |beta| format!("beta = {} (T = {})", brief(beta), brief(beta.recip())))
+}
+
+/// One row per temperature, with each error in the last digits of its mean.
+pub fn scan(outcomes: &[Outcome]) -> Table {
+    let names = outcomes[0].estimates.keys().map(String::as_str);
+    let heading: Vec<&str> = ["T", "beta"].into_iter().chain(names).chain([""]).collect();
+    let cell = |estimate: &Estimate| match with_error(estimate) {
+        [mean, error] if mean == "-" || error == "-" => mean,
+        [mean, error] if error.starts_with("0.") => {
+            format!("{mean}({})", error.trim_start_matches(['0', '.']))
+        }
+        [mean, error] => format!("{mean}({error})"),
+    };
+    let row = |outcome: &Outcome| {
+        let place = [outcome.beta.map(f64::recip), outcome.beta]
+            .map(|value| brief(format!("{:.6e}", value.unwrap_or_default()).parse().unwrap_or_default()));
+        let doubt = if outcome.converged { "" } else { "NOT CONVERGED" };
+        place.into_iter().chain(outcome.estimates.values().map(cell)).chain([doubt.into()]).collect()
+    };
+    Table::new(&heading, outcomes.iter().map(row))
 }
 
 pub fn check_facts(check: &Check) -> Vec<String> {
@@ -55,23 +100,37 @@ pub fn check_facts(check: &Check) -> Vec<String> {
 
 pub fn estimates(outcome: &Outcome) -> Table {
     let row = |(name, estimate): (&String, &Estimate)| {
-        let spread =
-            [(estimate.sd, estimate.sd.unwrap_or(0.0) / 100.0), (estimate.ess, 10.0), (estimate.rhat, 0.01)];
-        let spread =
-            spread.into_iter().filter_map(|(value, precision)| Some(to_precision(value?, precision)));
-        [name.clone()].into_iter().chain(with_error(estimate)).chain(spread).collect()
+        let cell = |(field, value): (&str, f64)| {
+            to_precision(
+                value,
+                match field {
+                    "mean" => estimate.mcse,
+                    "sd" => value / 100.0,
+                    "ess" => 10.0,
+                    "rhat" => 0.01,
+                    _ => value,
+                },
+            )
+        };
+        [name.clone()].into_iter().chain(estimate.fields().map(cell)).collect()
     };
-    Table::new(&[&[""], &Estimate::FIELDS[..]].concat(), outcome.estimates.iter().map(row))
+    let heading: Vec<&str> =
+        [""].into_iter().chain(outcome.estimates[0].fields().map(|(field, _)| field)).collect();
+    Table::new(&heading, outcome.estimates.iter().map(row))
 }
 
 /// Both devices' estimates at one temperature, beside the exact ones.
 pub fn comparison(check: &Check, result: usize) -> Table {
     let (gpu, cpu, exact) =
         (&check.gpu.results[result], &check.cpu.results[result], &check.exact.results[result]);
+    // Both devices and the exact answer have the same disorder.
+    let thermal = |found: &Estimate| Estimate { mcse: found.thermal_mcse.unwrap_or(found.mcse), ..*found };
     let row = |(name, estimate): (&String, &Estimate)| {
+        let estimate = &thermal(estimate);
         let exact =
             exact.estimates.get(name).map_or("-".into(), |exact| to_precision(exact.mean, estimate.mcse));
-        let [gpu, cpu] = [estimate, &cpu.estimates[name]].map(|found| with_error(found).join(" ± "));
+        let [gpu, cpu] =
+            [estimate, &cpu.estimates[name]].map(|found| with_error(&thermal(found)).join(" ± "));
         vec![name.clone(), gpu, cpu, exact]
     };
     Table::new(&["", "GPU", "CPU", "exact"], gpu.estimates.iter().map(row))
@@ -97,11 +156,17 @@ pub fn run_verdict(run: &Run) -> String {
         Ending::TimeLimit => format!("Stopped at the time limit, after {} draws. ", run.draws),
         Ending::Interrupted => format!("Unfinished, after {} draws. ", run.draws),
     };
-    format!(
-        "{ending}{}: {}.",
-        if run.converged { "Converged" } else { "NOT CONVERGED" },
-        run.results[0].reason
-    )
+    let failed: Vec<&Outcome> = run.results.iter().filter(|outcome| !outcome.converged).collect();
+    match (&failed[..], run.results.len()) {
+        ([], _) => format!("{ending}Converged: {}.", run.results[0].reason),
+        ([only], 1) => format!("{ending}NOT CONVERGED: {}.", only.reason),
+        ([first, ..], all) => format!(
+            "{ending}NOT CONVERGED at {} of {all} temperatures. At {}: {}.",
+            failed.len(),
+            temperature(first.beta),
+            first.reason
+        ),
+    }
 }
 
 pub fn check_verdict(check: &Check) -> String {

@@ -7,8 +7,7 @@ mod plan;
 
 pub use binning::{Binning, Counter};
 pub use exact::{Exact, Marginal};
-pub use observables::{Derived, Levels, Observables, Quantity};
-
+pub use observables::{Derived, Levels, Observables, Quantity, StateShape};
 pub use plan::{Plan, Snapshot, Tuning};
 
 use crate::Result;
@@ -27,8 +26,12 @@ pub const MAX_BLOCK_DRAWS: u64 = 1 << 10;
 pub enum Update {
     /// The plain local update: a random walk, or checkerboard spin flips
     Metropolis,
-    /// Checkerboard heat bath (ising)
+    /// Checkerboard heat bath (ising, spin-glass)
     Gibbs,
+    /// Swendsen-Wang cluster flips, with local sweeps between them (ising, potts)
+    Cluster,
+    /// Local sweeps, with swaps between temperatures (lattices)
+    Tempering,
     /// Random-walk steps in turn with Metropolis-Hastings jumps between components (mixture)
     Jumps,
     /// Independent draws, by inverse transform and Box-Muller (mixture)
@@ -46,7 +49,7 @@ impl fmt::Display for Update {
 /// What a model costs and needs, from which the driver sizes a run.
 #[derive(Debug, Clone, Copy)]
 pub struct Scale {
-    /// Attempted flips or proposals in one step of one chain.
+    /// Attempted flips or proposals in one step of one chain, at all its temperatures.
     pub updates_per_step: u64,
     /// The work of that step, in spin flips.
     pub step_cost: u64,
@@ -58,9 +61,15 @@ pub struct Scale {
     pub is_integer: bool,
     /// The steps after which chains that still disagree are given up.
     pub patience: u64,
+    /// The steps for which a rare state lasts, once it is reached.
+    pub rare_steps: u64,
+    /// The temperatures that share a step's updates.
+    pub rungs: usize,
+    /// The samples of a model with quenched disorder. Each has the same number of chains.
+    pub samples: Option<usize>,
 }
 
-/// What the chains measured in one block of draws.
+/// What the chains measured at one temperature, in one block of draws.
 pub struct Block {
     /// By chain, then column of the model's [`Observables`].
     pub sums: Vec<f64>,
@@ -71,18 +80,56 @@ pub struct Block {
     pub accepted: u64,
 }
 
+/// The swaps of a tempering ladder, by pair of neighbouring rungs from the hot end.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Swaps {
+    pub attempted: Vec<u64>,
+    pub accepted: Vec<u64>,
+    /// Journeys from the hottest rung to the coldest and back.
+    pub round_trips: u64,
+}
+
+impl Swaps {
+    pub fn add(&mut self, more: &Self) {
+        for (counts, more) in [(&mut self.attempted, &more.attempted), (&mut self.accepted, &more.accepted)] {
+            counts.resize(counts.len().max(more.len()), 0);
+            counts.iter_mut().zip(more).for_each(|(count, more)| *count += more);
+        }
+        self.round_trips += more.round_trips;
+    }
+}
+
+/// A corner of the first chain's lattice.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Picture {
+    pub shape: [usize; 2],
+    /// By row: each spin's value, or its angle, as one of `levels`.
+    pub spins: Vec<u8>,
+    pub levels: u8,
+}
+
 /// Live chains on one device.
 pub trait Chains {
     /// Makes `steps` steps in every chain.
     fn advance(&mut self, steps: u64) -> Result<()>;
 
-    /// Makes `draws` measurements in every chain, each after `thin` steps.
-    fn measure(&mut self, draws: u64, thin: u64, binnings: &[Binning]) -> Result<Block>;
+    /// Makes `draws` measurements in every chain, each after `thin` steps. The binnings and the blocks are by temperature.
+    fn measure(&mut self, draws: u64, thin: u64, binnings: &[Vec<Binning>]) -> Result<Vec<Block>>;
+
+    /// The swaps since the last call.
+    fn take_swaps(&mut self) -> Swaps {
+        Swaps::default()
+    }
 
     fn snapshot(&self) -> Result<Snapshot>;
 
-    /// The spins of the first `chains` as at their last draw, each cut to a corner of this shape.
-    fn spins(&self, _chains: usize, _shape: [usize; 2]) -> Result<Vec<i8>> {
+    /// The spins of the first `chains` as at their last draw: by chain, element of the state, then temperature.
+    fn states(&self, _chains: usize) -> Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
+
+    /// One per temperature, for a model of spins.
+    fn pictures(&self) -> Result<Vec<Picture>> {
         Ok(Vec::new())
     }
 }
@@ -92,17 +139,35 @@ pub trait Model: fmt::Display + Sync {
     /// The model's name and parameters, from which it can be built again bit for bit.
     fn to_json(&self) -> serde_json::Value;
 
-    fn beta(&self) -> Option<f64>;
+    /// The inverse temperatures, if the model has any.
+    fn betas(&self) -> &[f64] {
+        &[]
+    }
 
-    fn observables(&self) -> Observables;
+    /// A run has one result per temperature, or just one.
+    fn results(&self) -> usize {
+        self.betas().len().max(1)
+    }
+
+    fn observables(&self, result: usize) -> Observables;
 
     fn scale(&self) -> Scale;
+
+    /// The scale, for an update that changes what a step is.
+    fn tuned_scale(&self, _tuning: &Tuning) -> Scale {
+        self.scale()
+    }
+
+    /// The shape and values of a disorder sample's couplings.
+    fn bonds(&self, _sample: usize) -> Option<(Vec<usize>, Vec<i8>)> {
+        None
+    }
 
     /// The update that `check` uses unless told otherwise.
     fn checked_update(&self) -> Update;
 
     /// Settles [`Update::Auto`], refuses an update that the model lacks, and runs any pilot.
-    fn tune(&self, update: Update, seed: u64) -> Result<Tuning>;
+    fn tune(&self, update: Update, seed: u64, chains: usize) -> Result<Tuning>;
 
     /// An update that mixes where this one may not.
     fn better_update(&self, _update: Update) -> Option<Update> {
@@ -118,6 +183,6 @@ pub trait Model: fmt::Display + Sync {
         None
     }
 
-    /// The exact answer, as far as it is within reach.
-    fn exact(&self) -> Exact;
+    /// The exact answer at each temperature, as far as it is within reach.
+    fn exact(&self) -> Vec<Exact>;
 }

@@ -30,8 +30,8 @@ pub type Formula = Box<dyn Fn(&[f64]) -> f64 + Send + Sync>;
 pub struct Derived {
     pub name: &'static str,
     pub formula: Formula,
-    /// As [`Quantity::quantum`].
-    pub quantum: f64,
+    /// As [`Quantity::quantum`], given the means.
+    pub quantum: Formula,
     /// The formula gives the square, which noise can make negative.
     pub is_squared: bool,
 }
@@ -43,8 +43,17 @@ pub struct Observables {
     pub histograms: usize,
     pub extra_columns: usize,
     pub derived: Vec<Derived>,
-    /// The shape of a state, for a model of spins.
-    pub spin_shape: Option<[usize; 2]>,
+    /// With disorder: columns whose mean is 0 in every sample that has equilibrated. Each is followed by its square.
+    pub balanced_columns: Vec<usize>,
+    /// What a state is stored as, for a model of spins.
+    pub state: Option<StateShape>,
+}
+
+#[derive(Debug, Clone)]
+pub struct StateShape {
+    pub shape: Vec<usize>,
+    /// The spins are f32, and otherwise i8.
+    pub is_real: bool,
 }
 
 impl Observables {

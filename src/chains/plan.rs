@@ -8,19 +8,27 @@ use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
 /// What a model settles before any chain starts. It follows from the model and seed alone.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Tuning {
     /// Never [`Update::Auto`].
     pub update: Update,
     /// The half-width of a random-walk step in whitened coordinates, where there is one.
     pub step: Option<f64>,
+    /// The rungs that tempering adds to the model's own temperatures.
+    pub extra_betas: Vec<f64>,
+}
+
+impl From<Update> for Tuning {
+    fn from(update: Update) -> Self {
+        Self { update, step: None, extra_betas: Vec::new() }
+    }
 }
 
 /// Everything that fixes a set of chains, whatever the device. Shards differ only in `own`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub seed: u64,
-    /// Those of the whole run. Even and odd chains start in different ways.
+    /// Those of the whole run at one temperature, sample after sample. Even and odd chains start in different ways.
     pub chains: usize,
     /// The chains to run here.
     pub own: Range<usize>,
@@ -35,8 +43,8 @@ pub struct Plan {
     /// No block has more draws, and no histogram more bins.
     pub block_draws: u64,
     pub max_bins: usize,
-    /// The histograms' edges, or none if warm-up is to choose them.
-    pub binnings: Vec<Binning>,
+    /// By temperature: the histograms' edges. There are none if warm-up is to choose them.
+    pub binnings: Vec<Vec<Binning>>,
 }
 
 impl Plan {
@@ -79,8 +87,9 @@ pub struct Snapshot {
     /// By unit: a lattice's spins in site order, or the bits of a chain's real numbers.
     pub states: Vec<u32>,
     pub streams: Vec<Stream>,
-    /// Steps or draws made, for what depends on their number.
-    pub counter: u64,
+    /// The steps and draws made, as far as anything depends on their number.
+    pub steps: u64,
+    pub draws: u64,
 }
 
 impl Snapshot {

@@ -1,9 +1,9 @@
 //! The statistical tests of `check`. Each takes its errors from independent chains, so the
 //! correlation of successive draws cannot raise a false alarm.
 
-use crate::ExactOutcome;
-use crate::run::Finished;
+use crate::run::{Finished, Summary, Window};
 use crate::stats::{Mean, hotelling_p_value};
+use crate::{ExactOutcome, Outcome};
 use nalgebra::{DMatrix, RowDVector};
 use std::ops::Range;
 
@@ -13,13 +13,30 @@ const DRAWS_PER_POOLED_BIN: f64 = 10.0;
 const UNITS_PER_DIRECTION: usize = 3;
 const MAX_TIMES_COMPARED: usize = 255;
 
+/// One device's run at one temperature.
+pub struct Side<'a> {
+    outcome: &'a Outcome,
+    summary: &'a Summary,
+    window: &'a Window,
+}
+
+impl<'a> Side<'a> {
+    pub fn new(finished: &'a Finished, result: usize) -> Self {
+        Self {
+            outcome: &finished.run.results[result],
+            summary: &finished.summaries[result],
+            window: &finished.windows[result],
+        }
+    }
+}
+
 /// Each test's name and p-value. A test that the draws cannot support is left out.
-pub fn p_values(exact: &ExactOutcome, gpu: &Finished, cpu: &Finished) -> Vec<(String, f64)> {
+pub fn p_values(exact: &ExactOutcome, gpu: &Side, cpu: &Side) -> Vec<(String, f64)> {
     let mut tests = Vec::new();
     let mut add =
         |name: String, p_value: Option<f64>| tests.extend(p_value.filter(|p| !p.is_nan()).map(|p| (name, p)));
 
-    for (index, name) in gpu.run.results[0].histograms.keys().enumerate() {
+    for (index, name) in gpu.outcome.histograms.keys().enumerate() {
         let pools = pools(index, gpu, cpu);
         let [on_gpu, on_cpu] = [gpu, cpu].map(|run| pooled_shares(run, index, &pools));
         add(format!("histogram of {name}: GPU vs CPU"), hotelling_p_value(&(&on_gpu - &on_cpu)));
@@ -36,7 +53,7 @@ pub fn p_values(exact: &ExactOutcome, gpu: &Finished, cpu: &Finished) -> Vec<(St
         }
     }
 
-    for (name, (on_gpu, on_cpu)) in gpu.run.results[0].estimates.keys().zip(means(gpu).zip(means(cpu))) {
+    for (name, (on_gpu, on_cpu)) in gpu.outcome.estimates.keys().zip(means(gpu).into_iter().zip(means(cpu))) {
         add(format!("mean of {name}: GPU vs CPU"), Some(on_gpu.p_value(on_cpu)));
         for (device, mean) in [("GPU", on_gpu), ("CPU", on_cpu)] {
             add(
@@ -55,17 +72,21 @@ pub fn p_values(exact: &ExactOutcome, gpu: &Finished, cpu: &Finished) -> Vec<(St
     tests
 }
 
-fn means(run: &Finished) -> impl Iterator<Item = Mean> {
-    run.summary.quantities.iter().map(|found| found.mean).chain(run.summary.derived.iter().copied())
+/// Both devices and the exact answer have the same disorder, so only thermal noise parts them.
+fn means(run: &Side) -> Vec<Mean> {
+    run.summary
+        .disorder
+        .as_ref()
+        .map_or_else(|| run.summary.means().collect(), |disorder| disorder.thermal.clone())
 }
 
 /// Runs of neighbouring cells, each with enough draws for its share to be nearly normal.
 /// The last one is left out, because the shares sum to 1.
-fn pools(histogram: usize, gpu: &Finished, cpu: &Finished) -> Vec<Range<usize>> {
+fn pools(histogram: usize, gpu: &Side, cpu: &Side) -> Vec<Range<usize>> {
     let groups = gpu.window.group_counts(histogram).count() as f64;
     let ess = gpu.summary.quantities[histogram].ess.min(cpu.summary.quantities[histogram].ess);
     let least_share = (DRAWS_PER_POOLED_BIN * groups / ess).max(UNITS_PER_DIRECTION as f64 / groups);
-    let [on_gpu, on_cpu] = [gpu, cpu].map(|run| run.run.results[0].histograms[histogram].cell_shares());
+    let [on_gpu, on_cpu] = [gpu, cpu].map(|run| run.outcome.histograms[histogram].cell_shares());
     let (mut pools, mut start, mut share) = (Vec::new(), 0, 0.0);
     for (cell, (a, b)) in on_gpu.into_iter().zip(on_cpu).enumerate() {
         share += a.midpoint(b);
@@ -79,7 +100,7 @@ fn pools(histogram: usize, gpu: &Finished, cpu: &Finished) -> Vec<Range<usize>> 
 }
 
 /// Each group's share of draws in each pool.
-fn pooled_shares(run: &Finished, histogram: usize, pools: &[Range<usize>]) -> DMatrix<f64> {
+fn pooled_shares(run: &Side, histogram: usize, pools: &[Range<usize>]) -> DMatrix<f64> {
     let groups: Vec<&[u64]> = run.window.group_counts(histogram).collect();
     let sum = |cells: &[u64]| cells.iter().sum::<u64>() as f64;
     DMatrix::from_fn(groups.len(), pools.len(), |group, pool| {

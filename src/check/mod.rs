@@ -9,7 +9,9 @@ use crate::error::require;
 use crate::rng::{self, Purpose};
 use crate::run::{Driver, Ending, Extras, Finished, Monitor, Run, Settings, default_chains, drive};
 use crate::stats::MIN_UNITS;
-use crate::{Device, Error, ExactReport, Result};
+use crate::text::brief;
+use crate::{Device, Error, ExactOutcome, ExactReport, Result};
+use comparisons::Side;
 use serde::Serialize;
 use std::ops::ControlFlow;
 
@@ -61,13 +63,18 @@ pub fn check_with_progress(
         Error::Input("check compares a GPU with the CPU, so --device must name a GPU".into())
     })?);
     let scale = model.scale();
-    let chains =
-        settings.chains.unwrap_or_else(|| default_chains(&scale, settings.target_ess(&scale), 1 << 18));
+    let by_default = || {
+        scale.samples.is_none().then(|| {
+            default_chains(&scale, settings.target_ess(&scale), 1 << 18).max(MIN_UNITS.min(scale.max_chains))
+        })
+    };
+    let settings = Settings { chains: settings.chains.or_else(by_default), ..settings.clone() };
+    let chains = settings.chains_for(&scale);
     require!(chains >= MIN_UNITS, "check needs at least {MIN_UNITS} chains, and has {chains}");
     require!(settings.shard.is_none(), "a check cannot be split into shards");
     let seed = settings.seed_or_fresh();
     let update = if settings.update == Update::Auto { model.checked_update() } else { settings.update };
-    let settings = Settings { chains: Some(chains), seed: Some(seed), update, ..settings.clone() };
+    let settings = Settings { seed: Some(seed), update, ..settings };
 
     // First, because it also finds at once a model that the GPU cannot hold.
     let same_bits = same_bits(model, &settings, &gpu)?;
@@ -86,16 +93,22 @@ pub fn check_with_progress(
     )?;
     // A faulty kernel may never converge, so it gets only so much longer than the reference took.
     extras.patience = Some(scale.patience.min(16 * (on_cpu.run.warmup + on_cpu.run.draws * on_cpu.run.thin)));
-    extras.binnings = Some(on_cpu.window.binnings.clone());
+    extras.binnings = Some(on_cpu.windows.iter().map(|window| window.binnings.clone()).collect());
     let on_gpu = drive(model, &settings, &extras, &gpu, monitor)?;
     Ok(judge(model, same_bits, on_gpu, on_cpu))
 }
 
 fn judge(model: &dyn Model, same_bits: Option<bool>, gpu: Finished, cpu: Finished) -> Check {
-    let exact = ExactReport::at_edges(model, &model.exact(), |name| {
-        gpu.run.results[0].histograms.get(name).map(|histogram| histogram.edges.clone())
-    });
-    let p_values = comparisons::p_values(&exact.results[0], &gpu, &cpu);
+    let exact = ExactReport::beside(model, &gpu.run);
+    let at_temperature = |(result, exact): (usize, &ExactOutcome)| {
+        let place = exact
+            .beta
+            .filter(|_| model.results() > 1)
+            .map_or(String::new(), |beta| format!(", at beta {}", brief(beta)));
+        let tests = comparisons::p_values(exact, &Side::new(&gpu, result), &Side::new(&cpu, result));
+        tests.into_iter().map(move |(name, p_value)| (name + &place, p_value))
+    };
+    let p_values: Vec<_> = exact.results.iter().enumerate().flat_map(at_temperature).collect();
     let p_limit = FALSE_ALARMS / p_values.len().max(1) as f64;
     let certain = |name: &str, passed: bool| Test { name: name.into(), p_value: None, passed };
     let is_sound = |run: &Run| run.converged && run.ending != Ending::Interrupted;
@@ -110,8 +123,8 @@ fn judge(model: &dyn Model, same_bits: Option<bool>, gpu: Finished, cpu: Finishe
 
 /// Whether a short run from one seed ends in the same states and sums, for models that promise it.
 fn same_bits(model: &dyn Model, settings: &Settings, gpu: &Device) -> Result<Option<bool>> {
-    let step_cost = model.scale().step_cost * settings.chains.unwrap_or(1) as u64;
-    let draws = (BIT_TEST_COST / step_cost / 3).clamp(1, 32);
+    let step_cost = model.scale().step_cost * settings.chains_for(&model.scale()) as u64;
+    let draws = (BIT_TEST_COST / step_cost / 3).clamp(8, 32);
     let short = Settings {
         warmup: Some(draws),
         draws: Some(draws),

@@ -3,13 +3,13 @@
 use super::{Check, check};
 use crate::chains::{Chains, Exact, Observables, Plan, Scale, Snapshot, Tuning};
 use crate::gpu::{Gpu, GpuOptions, testing};
-use crate::{Error, Ising, Mixture, Model, Result, Settings, Update};
+use crate::{Error, Mixture, Model, Result, Settings, SpinModel, Update};
 use std::fmt;
 
 /// A lattice that both twins sample at a β other than the one it claims.
 struct WrongBeta {
-    claimed: Ising,
-    sampled: Ising,
+    claimed: SpinModel,
+    sampled: SpinModel,
 }
 
 impl fmt::Display for WrongBeta {
@@ -22,11 +22,11 @@ impl Model for WrongBeta {
     fn to_json(&self) -> serde_json::Value {
         self.claimed.to_json()
     }
-    fn beta(&self) -> Option<f64> {
-        self.claimed.beta()
+    fn betas(&self) -> &[f64] {
+        self.claimed.betas()
     }
-    fn observables(&self) -> Observables {
-        self.claimed.observables()
+    fn observables(&self, result: usize) -> Observables {
+        self.claimed.observables(result)
     }
     fn scale(&self) -> Scale {
         self.claimed.scale()
@@ -34,19 +34,19 @@ impl Model for WrongBeta {
     fn checked_update(&self) -> Update {
         self.claimed.checked_update()
     }
-    fn tune(&self, update: Update, seed: u64) -> Result<Tuning> {
-        self.claimed.tune(update, seed)
+    fn tune(&self, update: Update, seed: u64, chains: usize) -> Result<Tuning> {
+        self.claimed.tune(update, seed, chains)
     }
     fn start(&self, plan: &Plan, snapshot: Option<&Snapshot>, gpu: Option<&Gpu>) -> Result<Box<dyn Chains>> {
         self.sampled.start(plan, snapshot, gpu)
     }
-    fn exact(&self) -> Exact {
+    fn exact(&self) -> Vec<Exact> {
         self.claimed.exact()
     }
 }
 
-fn critical(factor: f64) -> Ising {
-    Ising::new([16, 16], factor * Ising::CRITICAL_BETA).unwrap()
+fn critical(factor: f64) -> SpinModel {
+    SpinModel::ising([16, 16], factor * SpinModel::CRITICAL_BETA).unwrap()
 }
 
 /// Requires that the test whose name holds `symptom` fails, on all but one seed in twenty.
@@ -95,7 +95,7 @@ fn shared_streams(seeds: u64) {
         seeds,
     );
     // Odd packs take the streams of even ones.
-    let faulty = gpu().with_patch("load_streams(index)", "load_streams(index & ~1u)");
+    let faulty = gpu().with_patch("load_streams(strip.index)", "load_streams(strip.index & ~1u)");
     assert_caught(&critical(1.0), faulty, symptom, seeds);
 }
 

@@ -1,8 +1,8 @@
 //! Each model's options.
 
-use super::values::{number, size};
+use super::values::{Scan, Size, count, number, scan, size};
 use crate::error::require;
-use crate::{Error, Ising, Mixture, MixtureSpec, Model, Result};
+use crate::{Boundary, Error, Geometry, Lattice, Mixture, MixtureSpec, Model, Result, SpinModel, Spins};
 use clap::{Args, Subcommand};
 use std::path::PathBuf;
 
@@ -17,11 +17,59 @@ pub enum ModelArgs<T: Args> {
         #[command(flatten)]
         options: T,
     },
-    /// The 2D Ising model with periodic, even sides [default: 32x32 at beta 0.4]
+    /// The Ising model, H = -J sum s_i s_j - h sum s_i [default: 32x32 at beta 0.4]
     #[command(allow_negative_numbers = true)]
     Ising {
         #[command(flatten)]
-        model: IsingArgs,
+        lattice: LatticeArgs,
+        /// J; a negative one makes an antiferromagnet
+        #[arg(long, value_name = "J", value_parser = number, default_value = "1")]
+        coupling: f64,
+        /// h
+        #[arg(long, value_name = "H", value_parser = number, default_value = "0")]
+        field: f64,
+        /// Triangular and honeycomb lattices have two sides
+        #[arg(long, default_value = "square", ignore_case = true)]
+        geometry: Geometry,
+        #[command(flatten)]
+        options: T,
+    },
+    /// The +-J spin glass, two replicas to a chain [default: 4x4x4 at beta 0.8]
+    #[command(allow_negative_numbers = true)]
+    SpinGlass {
+        #[command(flatten)]
+        lattice: LatticeArgs,
+        /// Samples of the bonds
+        #[arg(long, value_name = "N", value_parser = count, default_value = "128")]
+        disorder: u64,
+        /// Fixes the bonds, whatever --seed is
+        #[arg(long, value_name = "N", default_value = "1")]
+        disorder_seed: u64,
+        #[command(flatten)]
+        options: T,
+    },
+    /// The Potts model, H = -J sum delta(s_i, s_j) [default: 16x16 at beta 0.9]
+    #[command(allow_negative_numbers = true)]
+    Potts {
+        #[command(flatten)]
+        lattice: LatticeArgs,
+        /// The values of a spin
+        #[arg(long, default_value = "3")]
+        q: u32,
+        /// J
+        #[arg(long, value_name = "J", value_parser = number, default_value = "1")]
+        coupling: f64,
+        #[command(flatten)]
+        options: T,
+    },
+    /// The XY model, H = -J sum cos(a_i - a_j) [default: 8x8 at beta 0.8]
+    #[command(allow_negative_numbers = true)]
+    Xy {
+        #[command(flatten)]
+        lattice: LatticeArgs,
+        /// J
+        #[arg(long, value_name = "J", value_parser = number, default_value = "1")]
+        coupling: f64,
         #[command(flatten)]
         options: T,
     },
@@ -31,7 +79,20 @@ impl<T: Args> ModelArgs<T> {
     pub fn build(self) -> Result<(Box<dyn Model>, T)> {
         Ok(match self {
             Self::Mixture { model, options } => (Box::new(model.build()?), options),
-            Self::Ising { model, options } => (Box::new(model.build()?), options),
+            Self::Ising { lattice, coupling, field, geometry, options } => {
+                (lattice.build(Spins::Ising { coupling, field }, geometry, &[32, 32], 0.4)?, options)
+            }
+            Self::SpinGlass { lattice, disorder, disorder_seed, options } => {
+                let spins =
+                    Spins::SpinGlass { disorder: disorder.try_into().unwrap_or(usize::MAX), disorder_seed };
+                (lattice.build(spins, Geometry::Square, &[4, 4, 4], 0.8)?, options)
+            }
+            Self::Potts { lattice, q, coupling, options } => {
+                (lattice.build(Spins::Potts { q, coupling }, Geometry::Square, &[16, 16], 0.9)?, options)
+            }
+            Self::Xy { lattice, coupling, options } => {
+                (lattice.build(Spins::Xy { coupling }, Geometry::Square, &[8, 8], 0.8)?, options)
+            }
         })
     }
 }
@@ -64,23 +125,34 @@ impl MixtureArgs {
 }
 
 #[derive(Args)]
-pub struct IsingArgs {
-    /// The two sides
-    #[arg(long, value_name = "WxH", value_parser = size, default_value = "32x32")]
-    size: [usize; 2],
-    /// The inverse temperature, in units of 1/J
-    #[arg(long, value_parser = number, default_value = "0.4")]
-    beta: f64,
-    /// The temperature, in place of --beta; the critical one is 2.269185
-    #[arg(long, value_name = "T", value_parser = number, conflicts_with = "beta")]
-    temperature: Option<f64>,
+pub struct LatticeArgs {
+    /// One to three sides, such as 1000, 64x64 or 16x16x16
+    #[arg(long, value_name = "SIDES", value_parser = size)]
+    size: Option<Size>,
+    /// The inverse temperature: one value, a list such as 0.4,0.5, or FROM:TO:COUNT
+    #[arg(long, value_parser = scan, allow_hyphen_values = true)]
+    beta: Option<Scan>,
+    /// The temperature, likewise, in place of --beta
+    #[arg(long, value_name = "T", value_parser = scan, conflicts_with = "beta", allow_hyphen_values = true)]
+    temperature: Option<Scan>,
+    /// The same along every side
+    #[arg(long, default_value = "periodic", ignore_case = true)]
+    boundary: Boundary,
 }
 
-impl IsingArgs {
-    fn build(self) -> Result<Ising> {
-        let Some(temperature) = self.temperature else { return Ising::new(self.size, self.beta) };
-        let least = Ising::MAX_BETA.recip();
-        require!(temperature >= least, "the temperature is {temperature}, but must be at least {least}");
-        Ising::new(self.size, temperature.recip())
+impl LatticeArgs {
+    /// `size` and `beta` stand where none is given.
+    fn build(self, spins: Spins, geometry: Geometry, size: &[usize], beta: f64) -> Result<Box<dyn Model>> {
+        let inverse = |&temperature: &f64| {
+            require!(temperature > 0.0, "the temperature is {temperature}, but must be positive");
+            Ok(temperature.recip())
+        };
+        let betas = match self.temperature {
+            Some(Scan(temperatures)) => temperatures.iter().map(inverse).collect::<Result<_>>()?,
+            None => self.beta.map_or(vec![beta], |scan| scan.0),
+        };
+        let lattice =
+            Lattice { size: self.size.map_or(size.into(), |size| size.0), boundary: self.boundary, geometry };
+        Ok(Box::new(SpinModel::new(lattice, spins, &betas)?))
     }
 }

@@ -4,15 +4,16 @@ use super::layout::{Series, histograms, table};
 use crate::bench::Timing;
 use crate::tables::{self, Table, rate};
 use crate::text::to_precision;
-use crate::{Check, DeviceInfo, ExactReport, Run};
+use crate::{Check, DeviceInfo, ExactOutcome, ExactReport, Run};
 
 /// More would push the table off the screen. The JSON has them all.
 const HISTOGRAMS_SHOWN: usize = 2;
 
 pub fn run(run: &Run) -> String {
-    let outcome = &run.results[0];
-    let mut text = format!("{}\n\n{}", tables::run_facts(run).join("\n"), table(tables::estimates(outcome)));
-    for (name, histogram) in outcome.histograms.iter().take(HISTOGRAMS_SHOWN) {
+    let (outcome, is_scan) = (&run.results[0], run.results.len() > 1);
+    let estimates = if is_scan { tables::scan(&run.results) } else { tables::estimates(outcome) };
+    let mut text = format!("{}\n\n{}", tables::run_facts(run).join("\n"), table(estimates));
+    for (name, histogram) in outcome.histograms.iter().take(if is_scan { 0 } else { HISTOGRAMS_SHOWN }) {
         text = text
             + "\n"
             + &histograms(
@@ -27,7 +28,7 @@ pub fn run(run: &Run) -> String {
 pub fn check(check: &Check) -> String {
     let (gpu, cpu, exact) = (&check.gpu.results[0], &check.cpu.results[0], &check.exact.results[0]);
     let mut text = tables::check_facts(check).join("\n") + "\n";
-    if let Some((name, histogram)) = gpu.histograms.first() {
+    if let Some((name, histogram)) = gpu.histograms.first().filter(|_| check.gpu.results.len() == 1) {
         let mut series = vec![
             Series { title: "GPU", shares: histogram.cell_shares(), bar_width: 16 },
             Series { title: "CPU", shares: cpu.histograms[name].cell_shares(), bar_width: 16 },
@@ -39,7 +40,12 @@ pub fn check(check: &Check) -> String {
         }));
         text = text + "\n" + &histograms(name, &histogram.edges, &series);
     }
-    text = text + "\n" + &table(tables::comparison(check, 0));
+    for (result, outcome) in check.gpu.results.iter().enumerate() {
+        text = text
+            + "\n"
+            + &heading(outcome.beta, check.gpu.results.len())
+            + &table(tables::comparison(check, result));
+    }
     let tests = tables::tests(check);
     if !tests.rows.is_empty() {
         text = text + "\n" + &table(tests);
@@ -47,8 +53,23 @@ pub fn check(check: &Check) -> String {
     format!("{text}\n{}\n", tables::check_verdict(check))
 }
 
+/// The line above one of several results.
+fn heading(beta: Option<f64>, results: usize) -> String {
+    if results > 1 { tables::temperature(beta) + "\n" } else { String::new() }
+}
+
 pub fn exact(report: &ExactReport) -> String {
-    let outcome = &report.results[0];
+    let results = report.results.iter().map(|outcome| {
+        format!(
+            "\n{}{}",
+            heading(outcome.beta, report.results.len()),
+            exact_outcome(outcome, report.results.len() == 1)
+        )
+    });
+    format!("Method: {}\n{}", report.method, results.collect::<String>())
+}
+
+fn exact_outcome(outcome: &ExactOutcome, has_histograms: bool) -> String {
     let digits = |value: f64| {
         if value == 0.0 { "0".into() } else { to_precision(value, value.abs().max(1e-4) * 1e-10) }
     };
@@ -58,12 +79,10 @@ pub fn exact(report: &ExactReport) -> String {
             .chain(outcome.distributions.get(name).map(|exact| digits(exact.sd)))
             .collect()
     };
-    let mut text = format!(
-        "Method: {}\n\n{}",
-        report.method,
-        table(Table::new(&["", "mean", "sd"], outcome.estimates.iter().map(row)))
-    );
-    for (name, distribution) in outcome.distributions.iter().take(HISTOGRAMS_SHOWN) {
+    let mut text = table(Table::new(&["", "mean", "sd"], outcome.estimates.iter().map(row)));
+    for (name, distribution) in
+        outcome.distributions.iter().take(if has_histograms { HISTOGRAMS_SHOWN } else { 0 })
+    {
         text = text
             + "\n"
             + &histograms(

@@ -1,6 +1,6 @@
 //! Parsers of option values.
 
-use crate::Shard;
+use crate::{Shard, SpinModel};
 use std::time::Duration;
 
 type Parsed<T> = Result<T, String>;
@@ -43,10 +43,30 @@ pub fn duration(text: &str) -> Parsed<Duration> {
         .ok_or_else(|| "expected a positive time, such as 90s, 10m or 2h".into())
 }
 
-pub fn size(text: &str) -> Parsed<[usize; 2]> {
-    let sides: Option<Vec<usize>> =
-        text.split(['x', 'X', '×']).map(|side| side.trim().parse().ok()).collect();
-    sides
-        .and_then(|sides| sides.try_into().ok())
-        .ok_or_else(|| "expected the two sides of a 2D lattice, such as 64x64".into())
+#[derive(Clone)]
+pub struct Size(pub Vec<usize>);
+
+pub fn size(text: &str) -> Parsed<Size> {
+    let side = |side: &str| count(side).ok().map(|side| side.try_into().unwrap_or(usize::MAX));
+    let sides: Option<Vec<usize>> = text.split(['x', 'X', '×']).map(side).collect();
+    sides.map(Size).ok_or_else(|| "expected a lattice's sides, such as 1000, 64x64 or 16x16x16".into())
+}
+
+#[derive(Clone)]
+pub struct Scan(pub Vec<f64>);
+
+/// One value, a list, or FROM:TO:COUNT.
+pub fn scan(text: &str) -> Parsed<Scan> {
+    let (from, to, points) = match text.split(':').collect::<Vec<_>>()[..] {
+        [list] => return list.split(',').map(number).collect::<Parsed<_>>().map(Scan),
+        [from, to, points] => (number(from)?, number(to)?, count(points)?),
+        _ => return Err("expected one value, a list such as 2.0,2.2, or FROM:TO:COUNT".into()),
+    };
+    if !(2..=SpinModel::MAX_TEMPERATURES as u64).contains(&points) {
+        return Err(format!("COUNT must be from 2 to the limit of {}", SpinModel::MAX_TEMPERATURES));
+    }
+    // Rounded to 15 digits, so that 2:3:11 holds 2.3 as it would be typed.
+    let point =
+        |index: u64| number(&format!("{:.14e}", from + (to - from) * index as f64 / (points - 1) as f64));
+    [Ok(from)].into_iter().chain((1..points - 1).map(point)).chain([Ok(to)]).collect::<Parsed<_>>().map(Scan)
 }

@@ -3,6 +3,7 @@
 use super::Gpu;
 use crate::{Error, Result};
 use bytemuck::Pod;
+use std::ops::Range;
 use wgpu::{Buffer, BufferUsages};
 
 const MIB: f64 = (1 << 20) as f64;
@@ -45,25 +46,29 @@ impl Gpu {
 
     /// The first so many words of each buffer, which are left zero.
     pub(crate) fn drain<const N: usize>(&self, parts: [(&Buffer, usize); N]) -> Result<[Vec<u32>; N]> {
-        self.download(parts, true)
+        self.download(parts.map(|(buffer, words)| (buffer, 0..words)), true)
     }
 
-    pub(crate) fn read(&self, buffer: &Buffer, words: usize) -> Result<Vec<u32>> {
+    pub(crate) fn read(&self, buffer: &Buffer, words: Range<usize>) -> Result<Vec<u32>> {
         self.download([(buffer, words)], false).map(|[words]| words)
     }
 
-    fn download<const N: usize>(&self, parts: [(&Buffer, usize); N], clear: bool) -> Result<[Vec<u32>; N]> {
+    fn download<const N: usize>(
+        &self,
+        parts: [(&Buffer, Range<usize>); N],
+        clear: bool,
+    ) -> Result<[Vec<u32>; N]> {
         let mut encoder = self.device.create_command_encoder(&Default::default());
         let copies = parts.map(|(buffer, words)| {
-            let size = 4 * words as u64;
+            let (first, size) = (4 * words.start as u64, 4 * words.len() as u64);
             let copy = self.allocate(size.max(4), BufferUsages::MAP_READ | BufferUsages::COPY_DST);
-            encoder.copy_buffer_to_buffer(buffer, 0, &copy, 0, size);
+            encoder.copy_buffer_to_buffer(buffer, first, &copy, 0, size);
             if clear {
-                encoder.clear_buffer(buffer, 0, Some(size));
+                encoder.clear_buffer(buffer, first, Some(size));
             }
             // A failure to map shows when the range is asked for.
             encoder.map_buffer_on_submit(&copy, wgpu::MapMode::Read, .., |_| {});
-            (copy, words)
+            (copy, words.len())
         });
         self.wait(self.submit(encoder)?)?;
         let mut contents = [const { Vec::new() }; N];

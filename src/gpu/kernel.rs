@@ -1,8 +1,8 @@
-//! Compiles a shader, binds its buffers and submits dispatches.
+//! Compiles shaders, binds their buffers and submits dispatches.
 
-use super::table::{Memory, Shape, Space};
+use super::table::{Memory, Placement, Shape, Space};
 use super::{Gpu, Leg, Table};
-use crate::Result;
+use crate::{Error, Result};
 use std::fmt::Write;
 use wgpu::{Buffer, BufferBindingType};
 
@@ -11,19 +11,20 @@ pub(super) const MAX_DISPATCHES: usize = 1024;
 /// Each dispatch reads its own [`Leg`] at a multiple of the largest alignment that a device may ask for.
 const LEG_WORDS: usize = 64;
 const FIRST_TABLE_BINDING: usize = 16;
-const MAX_WORKGROUPS_PER_ROW: usize = 65_535;
+/// More workgroups take several dispatches, between which a watchdog can be served.
+const MAX_WORKGROUPS: usize = 1 << 13;
 
 /// A shader's text, and the constants and tables that it is written against.
 pub struct Shader {
-    body: &'static str,
+    body: String,
     constants: String,
     /// Bound after the buffers that the body declares itself.
     tables: Vec<Shape>,
 }
 
 impl Shader {
-    pub fn new(body: &'static str, tables: &[Shape]) -> Self {
-        Self { body, constants: String::new(), tables: tables.to_vec() }
+    pub fn new(files: &[&str], tables: &[Shape]) -> Self {
+        Self { body: files.concat(), constants: String::new(), tables: tables.to_vec() }
     }
 
     pub fn numbers<const N: usize>(mut self, constants: [(&str, usize); N]) -> Self {
@@ -37,16 +38,16 @@ impl Shader {
     }
 
     /// The whole shader, with the generator and the other shared code.
-    pub fn source(&self, has_64_bit_integers: bool, prefers_textures: bool) -> String {
+    pub(super) fn source(&self, has_64_bit_integers: bool, placement: Placement) -> String {
         let wide = match has_64_bit_integers {
             true => include_str!("../../shaders/wide_native.wgsl"),
             false => include_str!("../../shaders/wide_portable.wgsl"),
         };
-        let declare =
-            |(binding, table): (usize, &Shape)| table.declaration(binding, table.space(prefers_textures));
-        let tables: String = (FIRST_TABLE_BINDING..).zip(&self.tables).map(declare).collect();
+        let mut binding = FIRST_TABLE_BINDING;
+        let tables: String =
+            self.tables.iter().map(|table| table.declaration(&mut binding, placement)).collect();
         let shared = [include_str!("../../shaders/pcg.wgsl"), include_str!("../../shaders/leg.wgsl")];
-        [&self.constants, &tables, wide, shared[0], shared[1], self.body].concat()
+        [&self.constants, &tables, wide, shared[0], shared[1], &self.body].concat()
     }
 }
 
@@ -57,30 +58,41 @@ pub enum Binding<'a> {
     Storage(&'a Buffer),
 }
 
-/// A shader's entry points, bound to their buffers.
+/// A shader, bound to its buffers.
+pub struct Program {
+    module: wgpu::ShaderModule,
+    layout: wgpu::PipelineLayout,
+    bind_group: wgpu::BindGroup,
+}
+
+/// One of a kernel's entry points.
+#[derive(Clone, Copy)]
+pub struct Stage(usize);
+
+pub type Dispatch = (Stage, Leg);
+
+/// The entry points that together advance some chains.
 pub struct Kernel {
     pub(super) gpu: Gpu,
-    pipelines: Vec<wgpu::ComputePipeline>,
-    bind_group: wgpu::BindGroup,
+    stages: Vec<(wgpu::ComputePipeline, wgpu::BindGroup, usize)>,
     legs: Buffer,
-    workgroups: usize,
     /// How many steps make a slice of the right duration, as last measured.
     pub(super) slice_steps: u64,
 }
 
 impl Kernel {
-    /// A measured [`Leg`] runs the last of `entries`, and any other the first.
-    pub fn new(
-        gpu: &Gpu,
-        shader: &Shader,
-        entries: &[&str],
-        buffers: &[Binding],
-        tables: &[&Table],
-        workgroups: usize,
-    ) -> Result<Self> {
-        let device = &gpu.device;
-        let source =
-            shader.source(device.features().contains(wgpu::Features::SHADER_INT64), gpu.prefers_textures);
+    pub fn new(gpu: &Gpu) -> Result<Self> {
+        let legs = gpu.zeroed("the dispatches", MAX_DISPATCHES * LEG_WORDS)?;
+        Ok(Self { gpu: gpu.clone(), stages: Vec::new(), legs, slice_steps: 1 })
+    }
+
+    pub fn gpu(&self) -> &Gpu {
+        &self.gpu
+    }
+
+    pub fn compile(&self, shader: &Shader, buffers: &[Binding], tables: &[&Table]) -> Result<Program> {
+        let (gpu, device) = (&self.gpu, &self.gpu.device);
+        let source = shader.source(device.features().contains(wgpu::Features::SHADER_INT64), gpu.placement);
         #[cfg(test)]
         let source = gpu.patched(source);
         let descriptor =
@@ -88,50 +100,62 @@ impl Kernel {
         let checks =
             wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
         // SAFETY: only the guard against endless loops is off, which keeps drivers from unrolling.
-        // The shaders are this crate's own, and each loop counts to a bound or clears a bit.
+        // The shaders are this crate's own, and each loop counts to a bound, clears a bit or lowers a label.
         let module = unsafe { device.create_shader_module_trusted(descriptor, checks) };
 
-        let legs = gpu.zeroed("the dispatches", MAX_DISPATCHES * LEG_WORDS)?;
-        let (layout, bind_group) = bind(device, &legs, buffers, tables);
+        let (layout, bind_group) = bind(gpu, &self.legs, buffers, tables)?;
         let layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
             label: None,
             bind_group_layouts: &[Some(&layout)],
             immediate_size: 0,
         });
-        let pipeline = |entry: &&str| {
-            device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-                label: Some(entry),
-                layout: Some(&layout),
-                module: &module,
-                entry_point: Some(entry),
-                compilation_options: Default::default(),
-                cache: None,
-            })
-        };
-        let pipelines = entries.iter().map(pipeline).collect();
-        gpu.ensure_healthy()?;
-        let kernel = Self { gpu: gpu.clone(), pipelines, bind_group, legs, workgroups, slice_steps: 1 };
+        gpu.ensure_healthy().map(|()| Program { module, layout, bind_group })
+    }
 
+    /// Every entry point must do nothing for a [`Leg`] of no draws.
+    pub fn stage(&mut self, program: &Program, entry: &str, workgroups: usize) -> Result<Stage> {
+        let pipeline = self.gpu.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label: Some(entry),
+            layout: Some(&program.layout),
+            module: &program.module,
+            entry_point: Some(entry),
+            compilation_options: Default::default(),
+            cache: None,
+        });
+        self.gpu.ensure_healthy()?;
+        let stage = Stage(self.stages.len());
         // Some drivers compile at the first dispatch, which must not be timed as sampling.
-        gpu.wait(kernel.submit(&[0, 1].map(|measured| Leg { measured, ..Leg::default() }))?)?;
-        Ok(kernel)
+        self.stages.push((pipeline, program.bind_group.clone(), 1));
+        self.gpu.wait(self.submit(&[(stage, Leg::default())])?)?;
+        self.stages[stage.0].2 = workgroups;
+        Ok(stage)
     }
 
-    pub fn gpu(&self) -> &Gpu {
-        &self.gpu
+    pub(super) fn submit(&self, dispatches: &[Dispatch]) -> Result<wgpu::SubmissionIndex> {
+        let pieces = |&(stage, leg): &Dispatch| {
+            let firsts = (0..self.stages[stage.0].2 as u32).step_by(MAX_WORKGROUPS);
+            firsts.map(move |first_workgroup| (stage, Leg { first_workgroup, ..leg }))
+        };
+        let pieces: Vec<Dispatch> = dispatches.iter().flat_map(pieces).collect();
+        let submissions = pieces.chunks(MAX_DISPATCHES).map(|pieces| self.submit_pieces(pieces));
+        submissions.reduce(Result::and).expect("a slice has a dispatch")
     }
 
-    pub(super) fn submit(&self, legs: &[Leg]) -> Result<wgpu::SubmissionIndex> {
-        let mut table = vec![0u32; legs.len() * LEG_WORDS];
-        let rows = self.workgroups.div_ceil(MAX_WORKGROUPS_PER_ROW);
+    fn submit_pieces(&self, pieces: &[Dispatch]) -> Result<wgpu::SubmissionIndex> {
+        let mut table = vec![0u32; pieces.len() * LEG_WORDS];
         let mut encoder = self.gpu.device.create_command_encoder(&Default::default());
         let mut pass = encoder.begin_compute_pass(&Default::default());
-        for (index, leg) in legs.iter().enumerate() {
+        for (index, (stage, leg)) in pieces.iter().enumerate() {
+            let (pipeline, bind_group, workgroups) = &self.stages[stage.0];
             let words: &[u32] = bytemuck::cast_slice(std::slice::from_ref(leg));
             table[index * LEG_WORDS..][..words.len()].copy_from_slice(words);
-            pass.set_pipeline(&self.pipelines[leg.measured as usize * (self.pipelines.len() - 1)]);
-            pass.set_bind_group(0, &self.bind_group, &[(4 * index * LEG_WORDS) as u32]);
-            pass.dispatch_workgroups(self.workgroups.div_ceil(rows) as u32, rows as u32, 1);
+            pass.set_pipeline(pipeline);
+            pass.set_bind_group(0, bind_group, &[(4 * index * LEG_WORDS) as u32]);
+            pass.dispatch_workgroups(
+                (workgroups - leg.first_workgroup as usize).min(MAX_WORKGROUPS) as u32,
+                1,
+                1,
+            );
         }
         drop(pass);
         self.gpu.write(&self.legs, &table);
@@ -140,17 +164,11 @@ impl Kernel {
 }
 
 fn bind(
-    device: &wgpu::Device,
+    gpu: &Gpu,
     legs: &Buffer,
     buffers: &[Binding],
     tables: &[&Table],
-) -> (wgpu::BindGroupLayout, wgpu::BindGroup) {
-    let (mut kinds, mut entries) = (Vec::new(), Vec::new());
-    let mut add = |binding: usize, ty, resource| {
-        let (binding, visibility) = (binding as u32, wgpu::ShaderStages::COMPUTE);
-        kinds.push(wgpu::BindGroupLayoutEntry { binding, visibility, ty, count: None });
-        entries.push(wgpu::BindGroupEntry { binding, resource });
-    };
+) -> Result<(wgpu::BindGroupLayout, wgpu::BindGroup)> {
     let buffer_type =
         |ty, has_dynamic_offset| wgpu::BindingType::Buffer { ty, has_dynamic_offset, min_binding_size: None };
     let storage = |read_only| buffer_type(BufferBindingType::Storage { read_only }, false);
@@ -158,40 +176,65 @@ fn bind(
 
     let one_leg =
         wgpu::BufferBinding { buffer: legs, offset: 0, size: wgpu::BufferSize::new(4 * LEG_WORDS as u64) };
-    add(0, buffer_type(BufferBindingType::Uniform, true), wgpu::BindingResource::Buffer(one_leg));
-    for (binding, buffer) in (1..).zip(buffers) {
-        match buffer {
-            Binding::Uniform(buffer) => add(binding, uniform, buffer.as_entire_binding()),
-            Binding::Storage(buffer) => add(binding, storage(false), buffer.as_entire_binding()),
-        }
-    }
-    for (binding, Table { shape, memory }) in (FIRST_TABLE_BINDING..).zip(tables) {
+    let mut own =
+        vec![(buffer_type(BufferBindingType::Uniform, true), wgpu::BindingResource::Buffer(one_leg))];
+    own.extend(buffers.iter().map(|buffer| match buffer {
+        Binding::Uniform(buffer) => (uniform, buffer.as_entire_binding()),
+        Binding::Storage(buffer) => (storage(false), buffer.as_entire_binding()),
+    }));
+    let mut of_tables = Vec::new();
+    for Table { shape, memory } in tables {
         match memory {
-            Memory::Buffer(buffer) if shape.space(false) == Space::Uniform => {
-                add(binding, uniform, buffer.as_entire_binding())
+            Memory::Buffers(parts) => {
+                let kind = if shape.space(gpu.placement) == Space::Uniform {
+                    uniform
+                } else {
+                    storage(!shape.is_written)
+                };
+                of_tables.extend(parts.iter().map(|part| (kind, part.as_entire_binding())));
             }
-            Memory::Buffer(buffer) => add(binding, storage(!shape.is_written), buffer.as_entire_binding()),
             Memory::Texture(view) => {
                 let access = if shape.is_written {
                     wgpu::StorageTextureAccess::ReadWrite
                 } else {
                     wgpu::StorageTextureAccess::ReadOnly
                 };
-                let ty = wgpu::BindingType::StorageTexture {
-                    access,
-                    format: shape.format(),
-                    view_dimension: wgpu::TextureViewDimension::D2,
-                };
-                add(binding, ty, wgpu::BindingResource::TextureView(view));
+                let (format, view_dimension) = (shape.format(), wgpu::TextureViewDimension::D2);
+                of_tables.push((
+                    wgpu::BindingType::StorageTexture { access, format, view_dimension },
+                    wgpu::BindingResource::TextureView(view),
+                ));
             }
         }
     }
-    let layout =
-        device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &kinds });
-    let group = device.create_bind_group(&wgpu::BindGroupDescriptor {
+    let needed = own
+        .iter()
+        .chain(&of_tables)
+        .filter(|(kind, _)| [storage(true), storage(false)].contains(kind))
+        .count();
+    let offered = gpu.device.limits().max_storage_buffers_per_shader_stage as usize;
+    if needed > offered {
+        return Err(Error::Unsupported(format!(
+            "this run needs {needed} buffers, but {} binds at most {offered}",
+            gpu.info.name
+        )));
+    }
+    let entry = |(binding, (ty, resource))| {
+        let (binding, visibility) = (binding as u32, wgpu::ShaderStages::COMPUTE);
+        (
+            wgpu::BindGroupLayoutEntry { binding, visibility, ty, count: None },
+            wgpu::BindGroupEntry { binding, resource },
+        )
+    };
+    let (kinds, entries): (Vec<_>, Vec<_>) =
+        (0..).zip(own).chain((FIRST_TABLE_BINDING..).zip(of_tables)).map(entry).unzip();
+    let layout = gpu
+        .device
+        .create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &kinds });
+    let group = gpu.device.create_bind_group(&wgpu::BindGroupDescriptor {
         label: None,
         layout: &layout,
         entries: &entries,
     });
-    (layout, group)
+    Ok((layout, group))
 }

@@ -9,9 +9,9 @@ mod table;
 pub(crate) mod testing;
 
 pub use adapters::{Adapter, DeviceInfo, DeviceKind, adapters};
-pub use kernel::{Binding, Kernel, Shader};
+pub use kernel::{Binding, Dispatch, Kernel, Shader, Stage};
 pub use slices::{LOOP_BUDGET, Leg, Schedule};
-pub use table::{Shape as TableShape, Table};
+pub use table::{Element, Shape as TableShape, Table};
 
 use crate::{Error, Result};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -24,6 +24,8 @@ pub struct GpuOptions {
     pub portable: bool,
     /// Submit this many steps at a time, in place of slices sized by their measured time.
     pub slice_steps: Option<u64>,
+    /// Bind at most this many bytes of an array at once.
+    pub binding_bytes: Option<u64>,
 }
 
 /// An open GPU. Clones share it.
@@ -33,8 +35,7 @@ pub struct Gpu {
     queue: wgpu::Queue,
     info: DeviceInfo,
     options: GpuOptions,
-    /// See [`Table`].
-    prefers_textures: bool,
+    placement: table::Placement,
     /// The first error that the device reported. wgpu would otherwise panic on it.
     fault: Arc<OnceLock<String>>,
     /// Text to replace in every shader, by which tests plant faults.
@@ -46,13 +47,20 @@ impl Gpu {
     pub fn open(adapter: &Adapter, options: GpuOptions) -> Result<Self> {
         let (info, offered) = (adapter.inner.get_info(), adapter.inner.features());
         let is_lavapipe = info.backend == wgpu::Backend::Vulkan && info.driver == "llvmpipe";
-        let prefers_textures = is_lavapipe && !options.portable;
+        let prefers_textures = is_lavapipe && !options.portable && options.binding_bytes.is_none();
+        let limits = adapter.inner.limits();
+        let binding_bytes = limits
+            .max_storage_buffer_binding_size
+            .min(limits.max_buffer_size)
+            .min(options.binding_bytes.unwrap_or(1 << 31));
+        let placement =
+            table::Placement { prefers_textures, part_words: 1 << (binding_bytes / 4).max(4).ilog2() };
         let mut features = wgpu::Features::empty();
         features.set(wgpu::Features::SHADER_INT64, !options.portable);
         features.set(wgpu::Features::TEXTURE_ADAPTER_SPECIFIC_FORMAT_FEATURES, prefers_textures);
         let descriptor = wgpu::DeviceDescriptor {
             required_features: offered & features,
-            required_limits: adapter.inner.limits(),
+            required_limits: limits,
             memory_hints: wgpu::MemoryHints::MemoryUsage,
             ..Default::default()
         };
@@ -70,7 +78,7 @@ impl Gpu {
             queue,
             info: adapter.info.clone(),
             options,
-            prefers_textures,
+            placement,
             fault,
             #[cfg(test)]
             patches: Vec::new(),

@@ -1,7 +1,7 @@
 //! Cuts a block of steps into dispatches, and submits them in slices short enough for any watchdog.
 
-use super::Kernel;
 use super::kernel::MAX_DISPATCHES;
+use super::{Dispatch, Kernel};
 use crate::Result;
 use bytemuck::{Pod, Zeroable};
 use std::time::{Duration, Instant};
@@ -22,6 +22,7 @@ pub struct Leg {
     pub steps: u32,
     pub measured: u32,
     pub phase: u32,
+    pub first_workgroup: u32,
 }
 
 /// A block of work for a kernel.
@@ -32,38 +33,40 @@ pub struct Schedule {
     pub thin: Option<u64>,
     /// The steps made before this block.
     pub first_step: u64,
-    /// The most steps in one dispatch, each with a measurement. At 0, a dispatch holds one
-    /// step or one measurement and never both.
+    /// The most steps in one leg.
     pub steps_per_dispatch: u64,
+    /// The steps of the kernel's cycle of moves.
+    pub phases: u64,
+    /// Legs also end at each multiple of this many steps of the whole run.
+    pub period: Option<u64>,
+    /// Whether a leg may hold several draws.
+    pub joins_draws: bool,
 }
 
 impl Schedule {
-    /// Appends the dispatches that start at `step` and end by `end`, and returns the step after them.
-    fn push_legs(&self, step: u64, end: u64, legs: &mut Vec<Leg>) -> u64 {
-        let room = (end - step).min(self.steps_per_dispatch.max(1));
-        let thin = self.thin.unwrap_or(u64::MAX);
+    /// The leg that starts at `step` and ends by `end`.
+    fn leg(&self, step: u64, end: u64) -> Leg {
+        let (thin, period) = (self.thin.unwrap_or(u64::MAX), self.period.unwrap_or(u64::MAX));
+        let room =
+            (end - step).min(self.steps_per_dispatch.max(1)).min(period - (self.first_step + step) % period);
         let to_next_draw = thin - step % thin;
         let steps = to_next_draw.min(room);
-        let draws = if steps == thin { room / thin } else { 1 };
-        let leg = Leg {
+        Leg {
             first_draw: (step / thin) as u32,
-            draws: draws as u32,
+            draws: if steps == thin && self.joins_draws { room / thin } else { 1 } as u32,
             steps: steps as u32,
             measured: u32::from(steps == to_next_draw),
-            phase: ((self.first_step + step) % 2) as u32,
-        };
-        if self.steps_per_dispatch == 0 && leg.measured == 1 {
-            legs.extend([Leg { measured: 0, ..leg }, Leg { steps: 0, ..leg }]);
-        } else {
-            legs.push(leg);
+            phase: ((self.first_step + step) % self.phases) as u32,
+            first_workgroup: 0,
         }
-        step + draws * steps
     }
 }
 
 impl Kernel {
     /// Runs a block to its end. One slice is always queued behind the one that is running.
-    pub fn run(&mut self, schedule: Schedule) -> Result<()> {
+    ///
+    /// `push` appends the dispatches of a leg, given the steps of the whole run once it is done.
+    pub fn run(&mut self, schedule: Schedule, push: impl Fn(Leg, u64, &mut Vec<Dispatch>)) -> Result<()> {
         let mut running = None;
         let mut since = Instant::now();
         let mut step = 0;
@@ -72,8 +75,10 @@ impl Kernel {
             let end =
                 schedule.steps.min(start + self.gpu.options.slice_steps.unwrap_or(self.slice_steps).max(1));
             let mut legs = Vec::new();
-            while step < end && legs.len() + 2 <= MAX_DISPATCHES {
-                step = schedule.push_legs(step, end, &mut legs);
+            while step < end && legs.len() + 8 <= MAX_DISPATCHES {
+                let leg = schedule.leg(step, end);
+                step += u64::from(leg.draws * leg.steps);
+                push(leg, schedule.first_step + step, &mut legs);
             }
             let queued = if step > start { Some((self.submit(&legs)?, step - start)) } else { None };
             if let Some((submission, steps)) = std::mem::replace(&mut running, queued) {
@@ -99,19 +104,27 @@ mod tests {
     #[test]
     fn legs_make_every_step_and_draw_once_however_they_are_cut() {
         for (thin, steps_per_dispatch, slice) in (0..6 * 9 * 20).map(|i| (1 + i % 6, i / 6 % 9, 1 + i / 54)) {
-            let schedule = Schedule { steps: 7 * thin, thin: Some(thin), first_step: 3, steps_per_dispatch };
-            let (mut legs, mut step) = (Vec::new(), 0);
-            while step < schedule.steps {
-                step = schedule.push_legs(step, schedule.steps.min((step / slice + 1) * slice), &mut legs);
-            }
+            let period = Some(slice % 4 * 5).filter(|&period| period > 0);
+            let schedule = Schedule {
+                steps: 7 * thin,
+                thin: Some(thin),
+                first_step: 3,
+                steps_per_dispatch,
+                phases: 3,
+                period,
+                joins_draws: true,
+            };
             let (mut made, mut draws) = (0, Vec::new());
-            for leg in legs {
+            while made < schedule.steps {
+                let (leg, before) =
+                    (schedule.leg(made, schedule.steps.min((made / slice + 1) * slice)), 3 + made);
                 assert!(u64::from(leg.draws * leg.steps) <= steps_per_dispatch.max(1));
-                assert!(leg.steps == 0 || u64::from(leg.phase) == (3 + made) % 2);
+                assert_eq!(u64::from(leg.phase), before % 3);
                 for draw in leg.first_draw..leg.first_draw + leg.draws {
                     made += u64::from(leg.steps);
                     draws.extend((leg.measured == 1).then_some((u64::from(draw), made)));
                 }
+                assert!(period.is_none_or(|period| before / period == (3 + made - 1) / period));
             }
             assert_eq!(draws, (0..7).map(|draw| (draw, (draw + 1) * thin)).collect::<Vec<_>>());
         }

@@ -1,25 +1,46 @@
 //! An array on the device that a kernel's inner loop reads.
 //!
-//! On hardware it is a plain buffer. Lavapipe reads storage buffers one lane at a time, and textures
-//! several times faster, so there it is a texture. Shaders see `load_NAME` and `store_NAME` either way.
+//! On hardware it is a plain buffer, or several if it is larger than a binding. Lavapipe reads storage
+//! buffers one lane at a time, and textures several times faster, so there it is a texture. Shaders see
+//! `load_NAME` and `store_NAME` either way.
 
 use super::Gpu;
-use crate::Result;
-use wgpu::{Extent3d, TextureFormat, TextureUsages};
+use crate::{Error, Result};
+use std::fmt::Write;
+use wgpu::{Buffer, Extent3d, TextureFormat, TextureUsages};
 
 /// Every device can bind this much as uniforms, which are the fastest to read.
 const UNIFORM_BYTES: usize = 16 << 10;
 /// A texture's rows hold this many elements.
 const ROW_BITS: u32 = 13;
+const MAX_TEXTURE_WORDS: usize = 1 << 24;
+/// Tables travel in pieces of this many words, so that the copies on their way stay small.
+const PIECE_WORDS: usize = 1 << 22;
 
 /// What a table holds. The same for every device.
 #[derive(Debug, Clone, Copy)]
 pub struct Shape {
     pub name: &'static str,
     pub elements: usize,
-    /// An element is a `vec4u` rather than a `u32`.
-    pub is_wide: bool,
+    pub element: Element,
     pub is_written: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Element {
+    Word,
+    /// A `vec4u`.
+    Quad,
+    /// A word that `lower_NAME` replaces by a smaller one, returning the old.
+    Atomic,
+}
+
+/// How a device wants its tables.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Placement {
+    pub prefers_textures: bool,
+    /// The words of one binding: a power of two.
+    pub part_words: usize,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,24 +51,31 @@ pub enum Space {
 }
 
 pub struct Table {
-    pub(super) shape: Shape,
+    pub shape: Shape,
     pub(super) memory: Memory,
 }
 
 pub(super) enum Memory {
-    Buffer(wgpu::Buffer),
+    Buffers(Vec<Buffer>),
     Texture(wgpu::TextureView),
 }
 
 impl Shape {
-    fn words(&self) -> usize {
-        self.elements * if self.is_wide { 4 } else { 1 }
+    fn element_words(&self) -> usize {
+        if self.element == Element::Quad { 4 } else { 1 }
     }
 
-    pub fn space(&self, prefers_textures: bool) -> Space {
-        if self.is_wide && !self.is_written && 4 * self.words() <= UNIFORM_BYTES {
+    fn words(&self) -> usize {
+        self.elements * self.element_words()
+    }
+
+    pub(super) fn space(&self, placement: Placement) -> Space {
+        if self.element == Element::Quad && !self.is_written && 4 * self.words() <= UNIFORM_BYTES {
             Space::Uniform
-        } else if prefers_textures && self.elements <= 1 << (2 * ROW_BITS) {
+        } else if placement.prefers_textures
+            && self.element != Element::Atomic
+            && self.words() <= MAX_TEXTURE_WORDS
+        {
             Space::Texture
         } else {
             Space::Storage
@@ -55,36 +83,60 @@ impl Shape {
     }
 
     pub(super) fn format(&self) -> TextureFormat {
-        if self.is_wide { TextureFormat::Rgba32Uint } else { TextureFormat::R32Uint }
+        if self.element == Element::Quad { TextureFormat::Rgba32Uint } else { TextureFormat::R32Uint }
     }
 
-    /// The WGSL that declares the table and its accessors.
-    pub fn declaration(&self, binding: usize, space: Space) -> String {
-        let Self { name, elements, .. } = self;
-        let (element, format, lanes) =
-            if self.is_wide { ("vec4u", "rgba32uint", "") } else { ("u32", "r32uint", ".x") };
+    /// The WGSL that declares the table, at the next bindings, and its accessors.
+    pub(super) fn declaration(&self, binding: &mut usize, placement: Placement) -> String {
+        let (Self { name, elements, .. }, space) = (self, self.space(placement));
+        let (value, stored, format, lanes) = match self.element {
+            Element::Word => ("u32", "u32", "r32uint", ".x"),
+            Element::Quad => ("vec4u", "vec4u", "rgba32uint", ""),
+            Element::Atomic => ("u32", "atomic<u32>", "", ""),
+        };
         let access = if self.is_written { "read_write" } else { "read" };
-        let texel = format!("vec2u(index & {}u, index >> {ROW_BITS}u)", (1 << ROW_BITS) - 1);
-        let variable = match space {
-            Space::Uniform => format!("var<uniform> {name}: array<{element}, {elements}>"),
-            Space::Storage => format!("var<storage, {access}> {name}: array<{element}>"),
-            Space::Texture => format!("var {name}: texture_storage_2d<{format}, {access}>"),
-        };
-        let (load, store, barrier) = match space {
-            Space::Texture => (
-                format!("textureLoad({name}, {texel}){lanes}"),
-                format!("textureStore({name}, {texel}, vec4u(value))"),
-                "textureBarrier",
-            ),
-            _ => (format!("{name}[index]"), format!("{name}[index] = value"), "storageBarrier"),
-        };
-        let mut text = format!(
-            "@group(0) @binding({binding}) {variable};\nfn load_{name}(index: u32) -> {element} {{ return {load}; }}\n"
-        );
-        if self.is_written {
-            text += &format!(
-                "fn store_{name}(index: u32, value: {element}) {{ {store}; }}\nfn share_{name}() {{ {barrier}(); }}\n"
+        let parts = if space == Space::Storage { self.words().div_ceil(placement.part_words) } else { 1 };
+        let mut text = String::new();
+        for part in 0..parts {
+            let variable = match space {
+                Space::Uniform => format!("var<uniform> {name}_{part}: array<{stored}, {elements}>"),
+                Space::Storage => format!("var<storage, {access}> {name}_{part}: array<{stored}>"),
+                Space::Texture => format!("var {name}_{part}: texture_storage_2d<{format}, {access}>"),
+            };
+            _ = writeln!(text, "@group(0) @binding({binding}) {variable};");
+            *binding += 1;
+        }
+        // `statement` with the element in place of `@`, in whichever part holds it.
+        let mut function = |signature: String, statement: &str| {
+            let length = placement.part_words / self.element_words();
+            let in_part =
+                |part: usize| statement.replace('@', &format!("{name}_{part}[index - {}u]", part * length));
+            let earlier = (1..parts)
+                .map(|next| format!("if index < {}u {{ {}; }} else ", next * length, in_part(next - 1)));
+            _ = writeln!(
+                text,
+                "fn {signature} {{ {}{{ {}; }} }}",
+                earlier.collect::<String>(),
+                in_part(parts - 1)
             );
+        };
+        let texel = format!("{name}_0, vec2u(index & {}u, index >> {ROW_BITS}u)", (1 << ROW_BITS) - 1);
+        let [load, store, barrier] = match (space, self.element) {
+            (Space::Texture, _) => [
+                &format!("return textureLoad({texel}){lanes}"),
+                &format!("textureStore({texel}, vec4u(value))"),
+                "textureBarrier",
+            ],
+            (_, Element::Atomic) => ["return atomicLoad(&@)", "atomicStore(&@, value)", "storageBarrier"],
+            _ => ["return @", "@ = value", "storageBarrier"],
+        };
+        function(format!("load_{name}(index: u32) -> {value}"), load);
+        if self.element == Element::Atomic {
+            function(format!("lower_{name}(index: u32, value: u32) -> u32"), "return atomicMin(&@, value)");
+        }
+        if self.is_written {
+            function(format!("store_{name}(index: u32, value: {value})"), store);
+            _ = writeln!(text, "fn share_{name}() {{ {barrier}(); }}");
         }
         text
     }
@@ -98,27 +150,30 @@ impl Shape {
     }
 
     fn texel_layout(&self) -> wgpu::TexelCopyBufferLayout {
-        wgpu::TexelCopyBufferLayout {
-            offset: 0,
-            bytes_per_row: Some(self.extent().width * if self.is_wide { 16 } else { 4 }),
-            rows_per_image: None,
-        }
+        let bytes_per_row = Some(self.extent().width * 4 * self.element_words() as u32);
+        wgpu::TexelCopyBufferLayout { offset: 0, bytes_per_row, rows_per_image: None }
     }
 
     /// The words of a texture, whose last row is padded.
     fn texture_words(&self) -> usize {
-        Self { elements: self.extent().width as usize * self.extent().height as usize, ..*self }.words()
+        self.extent().width as usize * self.extent().height as usize * self.element_words()
     }
 }
 
 impl Gpu {
     /// An empty table. Allocating all before filling any refuses at once what does not fit.
     pub(crate) fn table(&self, shape: Shape) -> Result<Table> {
-        if shape.space(self.prefers_textures) != Space::Texture {
-            return Ok(Table {
-                shape,
-                memory: Memory::Buffer(self.zeroed(&format!("the {}", shape.name), shape.words())?),
-            });
+        if u32::try_from(shape.elements - 1).is_err() {
+            return Err(Error::Unsupported(format!("the {} are more than a shader can index", shape.name)));
+        }
+        let space = shape.space(self.placement);
+        if space != Space::Texture {
+            let part_words = if space == Space::Storage { self.placement.part_words } else { shape.words() };
+            let part = |first: usize| {
+                self.zeroed(&format!("the {}", shape.name), part_words.min(shape.words() - first))
+            };
+            let parts = (0..shape.words()).step_by(part_words).map(part).collect::<Result<_>>()?;
+            return Ok(Table { shape, memory: Memory::Buffers(parts) });
         }
         let texture = self.device.create_texture(&wgpu::TextureDescriptor {
             label: Some(shape.name),
@@ -135,37 +190,47 @@ impl Gpu {
         self.ensure_healthy().map(|()| Table { shape, memory: Memory::Texture(view) })
     }
 
-    pub(crate) fn fill(&self, table: &Table, mut words: Vec<u32>) {
+    pub(crate) fn fill(&self, table: &Table, mut words: Vec<u32>) -> Result<()> {
+        let shape = table.shape;
         match &table.memory {
-            Memory::Buffer(buffer) => self.write(buffer, &words),
+            Memory::Buffers(parts) => {
+                for (buffer, words) in parts.iter().zip(words.chunks(parts[0].size() as usize / 4)) {
+                    for (offset, piece) in (0..).step_by(4 * PIECE_WORDS).zip(words.chunks(PIECE_WORDS)) {
+                        self.queue.write_buffer(buffer, offset, bytemuck::cast_slice(piece));
+                        self.wait(self.submit(self.device.create_command_encoder(&Default::default()))?)?;
+                    }
+                }
+            }
             Memory::Texture(view) => {
-                words.resize(table.shape.texture_words(), 0);
-                self.queue.write_texture(
-                    view.texture().as_image_copy(),
-                    bytemuck::cast_slice(&words),
-                    table.shape.texel_layout(),
-                    table.shape.extent(),
-                );
+                words.resize(shape.texture_words(), 0);
+                let (target, bytes) = (view.texture().as_image_copy(), bytemuck::cast_slice(&words));
+                self.queue.write_texture(target, bytes, shape.texel_layout(), shape.extent());
             }
         }
+        Ok(())
     }
 
     pub(crate) fn contents(&self, table: &Table) -> Result<Vec<u32>> {
         let shape = table.shape;
-        let buffer = match &table.memory {
-            Memory::Buffer(buffer) => buffer.clone(),
+        let parts = match &table.memory {
+            Memory::Buffers(parts) => parts.clone(),
             Memory::Texture(view) => {
-                let buffer = self.allocate(
-                    4 * shape.texture_words() as u64,
-                    wgpu::BufferUsages::COPY_SRC | wgpu::BufferUsages::COPY_DST,
-                );
+                let usage = wgpu::BufferUsages::COPY_SRC | wgpu::BufferUsages::COPY_DST;
+                let buffer = self.allocate(4 * shape.texture_words() as u64, usage);
                 let mut encoder = self.device.create_command_encoder(&Default::default());
                 let target = wgpu::TexelCopyBufferInfo { buffer: &buffer, layout: shape.texel_layout() };
                 encoder.copy_texture_to_buffer(view.texture().as_image_copy(), target, shape.extent());
                 self.submit(encoder)?;
-                buffer
+                vec![buffer]
             }
         };
-        self.read(&buffer, shape.words())
+        let mut words = Vec::with_capacity(shape.words());
+        for part in &parts {
+            let length = (part.size() as usize / 4).min(shape.words() - words.len());
+            for first in (0..length).step_by(PIECE_WORDS) {
+                words.extend(self.read(part, first..length.min(first + PIECE_WORDS))?);
+            }
+        }
+        Ok(words)
     }
 }

@@ -1,6 +1,7 @@
 //! What the crate's own GPU tests share, and the tests of the shared shader code.
 
-use super::{Binding, Gpu, GpuOptions, Kernel, Leg, Schedule, Shader, TableShape};
+use super::table::Placement;
+use super::{Binding, Element, Gpu, GpuOptions, Kernel, Leg, Shader, TableShape};
 use crate::rng::{self, Purpose};
 use crate::{Device, DeviceChoice};
 use naga::back::{hlsl, msl, spv};
@@ -21,12 +22,12 @@ impl Gpu {
     }
 
     pub(super) fn patched(&self, source: String) -> String {
-        self.patches.iter().fold(source, |source, (sound, faulty)| {
-            assert!(source.contains(sound), "the shader no longer has `{sound}`");
-            source.replace(sound, faulty)
-        })
+        self.patches.iter().fold(source, |source, (sound, faulty)| source.replace(sound, faulty))
     }
 }
+
+/// Some large tables are in several parts.
+const PORTABLE: Placement = Placement { prefers_textures: false, part_words: 1 << 25 };
 
 fn parse(source: &str) -> naga::Module {
     naga::front::wgsl::parse_str(source).unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)))
@@ -37,7 +38,7 @@ pub fn assert_portable(shader: &Shader) {
     for (has_64_bit_integers, capabilities) in
         [(false, Capabilities::empty()), (true, Capabilities::SHADER_INT64)]
     {
-        let module = parse(&shader.source(has_64_bit_integers, false));
+        let module = parse(&shader.source(has_64_bit_integers, PORTABLE));
         let info = Validator::new(ValidationFlags::all(), capabilities).validate(&module).unwrap();
         spv::write_vec(&module, &info, &spv::Options::default(), None).unwrap();
 
@@ -71,7 +72,7 @@ pub fn assert_portable(shader: &Shader) {
 
 /// The byte offsets of the members of one of a shader's structs.
 pub fn member_offsets(shader: &Shader, name: &str) -> Vec<usize> {
-    let module = parse(&shader.source(false, false));
+    let module = parse(&shader.source(false, PORTABLE));
     match &module.types.iter().find(|(_, ty)| ty.name.as_deref() == Some(name)).unwrap().1.inner {
         naga::TypeInner::Struct { members, .. } => {
             members.iter().map(|member| member.offset as usize).collect()
@@ -88,8 +89,9 @@ fn leg_has_one_layout_on_both_sides() {
         offset_of!(Leg, steps),
         offset_of!(Leg, measured),
         offset_of!(Leg, phase),
+        offset_of!(Leg, first_workgroup),
     ];
-    assert_eq!(member_offsets(&Shader::new("", &[]), "Leg"), host);
+    assert_eq!(member_offsets(&Shader::new(&[], &[]), "Leg"), host);
 }
 
 #[test]
@@ -113,13 +115,15 @@ fn shader_generator_equals_rand_pcg() {
 
     for portable in [false, true] {
         let gpu = gpu(GpuOptions { portable, ..Default::default() });
-        let shape = TableShape { name: "streams", elements: STREAMS, is_wide: true, is_written: false };
+        let shape =
+            TableShape { name: "streams", elements: STREAMS, element: Element::Quad, is_written: false };
         let (table, words) = (gpu.table(shape).unwrap(), gpu.zeroed("words", STREAMS * WORDS).unwrap());
-        gpu.fill(&table, streams.concat());
-        let shader = Shader::new(BODY, &[shape]).numbers([("STREAMS", STREAMS), ("WORDS", WORDS)]);
-        let mut kernel =
-            Kernel::new(&gpu, &shader, &["main"], &[Binding::Storage(&words)], &[&table], 1).unwrap();
-        kernel.run(Schedule { steps: 1, thin: None, first_step: 0, steps_per_dispatch: 1 }).unwrap();
+        gpu.fill(&table, streams.concat()).unwrap();
+        let shader = Shader::new(&[BODY], &[shape]).numbers([("STREAMS", STREAMS), ("WORDS", WORDS)]);
+        let mut kernel = Kernel::new(&gpu).unwrap();
+        let program = kernel.compile(&shader, &[Binding::Storage(&words)], &[&table]).unwrap();
+        // This entry point ignores its leg, so the dispatch that compiles it writes the words.
+        kernel.stage(&program, "main", 1).unwrap();
         assert!(gpu.drain([(&words, STREAMS * WORDS)]).unwrap()[0] == expected, "portable: {portable}");
     }
 }

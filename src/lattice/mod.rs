@@ -1,159 +1,295 @@
-//! The Ising model on a periodic square lattice.
+//! Spins on a lattice: the Ising, ±J, Potts and XY models.
 
+mod bonds;
 mod chains;
+mod colouring;
 mod cpu;
-mod enumeration;
+mod exact;
+mod geometry;
 mod gpu;
-mod jet;
-mod kaufman;
 mod layout;
+mod observables;
 mod records;
+mod reducer;
+mod rules;
+mod setup;
 mod sites;
 mod starts;
-mod thresholds;
+mod tuning;
 
+pub use geometry::{Boundary, Geometry, Lattice};
+
+use crate::Result;
 use crate::chains::{Chains, Exact, Model, Observables, Plan, Scale, Snapshot, Tuning, Update};
+use crate::device::require_memory;
 use crate::error::require;
-use crate::gpu::Gpu;
+use crate::gpu::{DeviceKind, Gpu};
 use crate::text::brief;
-use crate::{Error, Result};
-use chains::{LatticeChains, Origin};
+use chains::LatticeChains;
+use geometry::Grid;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
+use setup::Setup;
 use std::fmt;
 
-/// The most spins in all chains together: 2 GiB of them.
-const MAX_SPINS: u64 = 1 << 34;
-/// Below this β the heat bath forgets a state faster than Metropolis, which flips almost every spin.
-const HEAT_BATH_BELOW: f64 = 0.25;
+/// The most bits of spins in all chains together: 16 GiB of them, which is as far as a shader's indices reach.
+const MAX_BITS: u64 = 1 << 37;
 
-/// The ferromagnet H = −Σ sᵢsⱼ on a torus with even sides.
+/// What sits on each site, and how neighbours interact.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "name", rename_all = "kebab-case")]
+pub enum Spins {
+    /// H = −J Σ sᵢsⱼ − h Σ sᵢ, with s = ±1.
+    Ising { coupling: f64, field: f64 },
+    /// H = −Σ Jᵢⱼsᵢsⱼ, for `disorder` samples of Jᵢⱼ = ±1. A chain is two replicas of one sample.
+    SpinGlass { disorder: usize, disorder_seed: u64 },
+    /// H = −J Σ δ(sᵢ, sⱼ), with s from 0 to q − 1.
+    Potts { q: u32, coupling: f64 },
+    /// H = −J Σ cos(θᵢ − θⱼ).
+    Xy { coupling: f64 },
+}
+
+/// Spins on a lattice, at one temperature or several.
 ///
 /// ```
-/// let ising = metrogpu::Ising::new([4, 4], 0.0)?;
-/// assert_eq!(metrogpu::Model::exact(&ising).means["specific_heat"], 0.0);
+/// use metrogpu::{Lattice, Model, SpinModel, Spins};
+///
+/// let potts = SpinModel::new(Lattice::periodic([3, 3]), Spins::Potts { q: 3, coupling: 1.0 }, &[0.5, 1.0])?;
+/// assert!((potts.exact()[1].means["energy"] + 1.736258).abs() < 1e-6);
 /// # Ok::<(), metrogpu::Error>(())
 /// ```
-#[derive(Debug, Clone, Copy)]
-pub struct Ising {
-    size: [usize; 2],
-    beta: f64,
+#[derive(Debug, Clone)]
+pub struct SpinModel {
+    lattice: Lattice,
+    grid: Grid,
+    spins: Spins,
+    betas: Vec<f64>,
 }
 
-impl Ising {
-    pub const MAX_SITES: u64 = 1 << 30;
-    pub const MAX_BETA: f64 = 1000.0;
-    /// ln(1 + √2) / 2.
+impl SpinModel {
+    pub const MAX_TEMPERATURES: usize = 1000;
+    pub const MAX_Q: u32 = 100;
+    /// The limit on β|J| and β|h|.
+    pub const MAX_STRENGTH: f64 = 1e4;
+    /// That of the square Ising lattice: ln(1 + √2) / 2.
     pub const CRITICAL_BETA: f64 = 0.440_686_793_509_771_5;
 
-    pub fn new(size: [usize; 2], beta: f64) -> Result<Self> {
-        let [width, height] = size;
-        let sites = (width as u64).saturating_mul(height as u64);
+    pub fn new(lattice: Lattice, spins: Spins, betas: &[f64]) -> Result<Self> {
+        let is_ising = matches!(spins, Spins::Ising { .. });
         require!(
-            sites <= Self::MAX_SITES,
-            "the size {width}x{height} is past the limit of 2³⁰ sites (32768x32768)"
+            is_ising || lattice.geometry == Geometry::Square,
+            "only the Ising model has other geometries than square"
         );
+        let grid = Grid::new(&lattice, if is_ising { MAX_BITS } else { 1 << 28 })?;
+        let model = Self { lattice, grid, spins, betas: betas.iter().map(|beta| beta + 0.0).collect() };
+        for (name, value) in [("coupling", model.coupling()), ("field", model.field())] {
+            require!(
+                value == 0.0 || (1e-30..=1e30).contains(&value.abs()),
+                "the {name} is {value}, but must be 0 or of a size from 1e-30 to 1e30"
+            );
+        }
         require!(
-            sites > 0 && width % 2 == 0 && height % 2 == 0,
-            "the size is {width}x{height}, but both sides must be even and positive"
+            (1..=Self::MAX_TEMPERATURES).contains(&betas.len()),
+            "there are {} temperatures, but there must be from 1 to the limit of {}",
+            betas.len(),
+            Self::MAX_TEMPERATURES
         );
+        let coldest = Self::MAX_STRENGTH / model.energy_unit();
+        for (index, beta) in betas.iter().enumerate() {
+            require!(
+                (0.0..=coldest).contains(beta),
+                "beta is {beta}, but must be from 0 to {} (a temperature of at least {})",
+                brief(coldest),
+                brief(coldest.recip())
+            );
+            require!(
+                !betas[..index].contains(beta),
+                "beta {} (temperature {}) is given twice",
+                brief(*beta),
+                brief(beta.recip())
+            );
+        }
+        match spins {
+            Spins::Potts { q, .. } => {
+                require!(
+                    (2..=Self::MAX_Q).contains(&q),
+                    "q is {q}, but must be from 2 to the limit of {}",
+                    Self::MAX_Q
+                );
+            }
+            Spins::SpinGlass { disorder, .. } => {
+                let most = model.scale().max_chains.min(crate::Settings::MAX_CHAINS / betas.len());
+                require!(
+                    (1..=most).contains(&disorder),
+                    "--disorder is {disorder}, but must be from 1 to the limit of {most} for this lattice"
+                );
+                require!(grid.sites() > 1, "a spin glass needs at least two sites");
+            }
+            _ => {}
+        }
         require!(
-            (0.0..=Self::MAX_BETA).contains(&beta),
-            "beta is {beta}, but must be from 0 to {} (a temperature of at least 0.001)",
-            Self::MAX_BETA
+            model.scale().max_chains > 0,
+            "{} temperatures of this lattice are past the limit of 16 GiB of spins",
+            betas.len()
         );
-        Ok(Self { size, beta: beta.abs() })
+        tuning::require_both_signs_within_reach(&model)?;
+        Ok(model)
     }
 
-    /// The longer side, which the kernels lay along x.
-    fn width(&self) -> usize {
-        self.size[0].max(self.size[1])
+    /// The ferromagnet with J = 1 and no field, on a periodic ring or a periodic square or cubic lattice.
+    pub fn ising(size: impl Into<Vec<usize>>, beta: f64) -> Result<Self> {
+        Self::new(Lattice::periodic(size), Spins::Ising { coupling: 1.0, field: 0.0 }, &[beta])
     }
 
-    fn height(&self) -> usize {
-        self.size[0].min(self.size[1])
+    fn coupling(&self) -> f64 {
+        match self.spins {
+            Spins::Ising { coupling, .. } | Spins::Potts { coupling, .. } | Spins::Xy { coupling } => {
+                coupling
+            }
+            Spins::SpinGlass { .. } => 1.0,
+        }
     }
 
-    fn sites(&self) -> usize {
-        self.size[0] * self.size[1]
+    fn field(&self) -> f64 {
+        if let Spins::Ising { field, .. } = self.spins { field } else { 0.0 }
+    }
+
+    /// The larger of |J| and |h|, or 1 for free spins.
+    fn energy_unit(&self) -> f64 {
+        Some(self.coupling().abs().max(self.field().abs())).filter(|&unit| unit > 0.0).unwrap_or(1.0)
+    }
+
+    /// Whether a spin is one bit.
+    fn is_packed(&self) -> bool {
+        matches!(self.spins, Spins::Ising { .. } | Spins::SpinGlass { .. })
+    }
+
+    fn samples(&self) -> Option<usize> {
+        if let Spins::SpinGlass { disorder, .. } = self.spins { Some(disorder) } else { None }
+    }
+
+    fn replicas(&self) -> usize {
+        1 + usize::from(self.samples().is_some())
+    }
+
+    /// Whether this is an Ising antiferromagnet that can satisfy all its bonds.
+    fn is_staggered(&self) -> bool {
+        matches!(self.spins, Spins::Ising { coupling, .. } if coupling < 0.0) && self.grid.is_bipartite()
+    }
+
+    /// The scale of a run with so many temperatures, whose steps are so many sweeps and so much more work.
+    fn scale_with(&self, rungs: usize, sweeps: u64, extra_sweeps: u64) -> Scale {
+        let (sites, layers) = (self.grid.sites() as u64, (rungs * self.replicas()) as u64);
+        let (bits, cost) = match self.spins {
+            Spins::Potts { .. } => (32, 8),
+            Spins::Xy { .. } => (32, 32),
+            _ => (1, 1),
+        };
+        Scale {
+            updates_per_step: sites * layers * sweeps,
+            step_cost: (sites * (cost * sweeps + extra_sweeps) + 32) * layers,
+            max_chains: (MAX_BITS / (sites * layers * bits)) as usize,
+            bytes_per_draw: self.betas.len()
+                * self.replicas()
+                * records::Format::new(self).words
+                * size_of::<i64>(),
+            is_integer: !matches!(self.spins, Spins::Xy { .. }),
+            default_ess: 2500.0,
+            // At the critical point the autocorrelation time is about L² sweeps.
+            patience: (self.grid.sides[0] as u64).pow(2).clamp(1 << 8, 1 << 40) << 10,
+            rare_steps: 1,
+            rungs,
+            samples: self.samples(),
+        }
     }
 }
 
-impl Default for Ising {
+impl Default for SpinModel {
     fn default() -> Self {
-        Self { size: [32, 32], beta: 0.4 }
+        Self::ising([32, 32], 0.4).expect("a valid model")
     }
 }
 
-impl fmt::Display for Ising {
+impl fmt::Display for SpinModel {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let [width, height] = self.size;
-        write!(
-            f,
-            "Ising model: {width}x{height} periodic, J = 1, beta = {} (T = {})",
-            brief(self.beta),
-            brief(1.0 / self.beta)
-        )
+        let (lattice, coupling) = (&self.lattice, brief(self.coupling()));
+        match self.spins {
+            Spins::Ising { field: 0.0, .. } => write!(f, "Ising model: {lattice}, J = {coupling}"),
+            Spins::Ising { field, .. } => {
+                write!(f, "Ising model: {lattice}, J = {coupling}, h = {}", brief(field))
+            }
+            Spins::SpinGlass { disorder, disorder_seed } => {
+                write!(f, "±J spin glass: {lattice}, disorder {disorder} from seed {disorder_seed}")
+            }
+            Spins::Potts { q, .. } => write!(f, "Potts model: {lattice}, q = {q}, J = {coupling}"),
+            Spins::Xy { .. } => write!(f, "XY model: {lattice}, J = {coupling}"),
+        }?;
+        match self.betas[..] {
+            [first, .., last] => write!(
+                f,
+                ", {} temperatures from {} to {}",
+                self.betas.len(),
+                brief(first.recip()),
+                brief(last.recip())
+            ),
+            _ => write!(f, ", beta = {} (T = {})", brief(self.betas[0]), brief(self.betas[0].recip())),
+        }
     }
 }
 
-impl Model for Ising {
+impl Model for SpinModel {
     fn to_json(&self) -> serde_json::Value {
-        json!({
-            "name": "ising", "size": self.size, "beta": self.beta,
-            "coupling": 1.0, "field": 0.0, "boundary": "periodic", "geometry": "square",
-        })
+        let (Lattice { size, boundary, geometry }, spins) = (&self.lattice, json!(self.spins));
+        let beta = if let [beta] = self.betas[..] { json!(beta) } else { json!(self.betas) };
+        let mut model = json!({"name": spins["name"], "size": size, "beta": beta});
+        spins.as_object().into_iter().flatten().for_each(|(name, value)| model[name] = value.clone());
+        (model["boundary"], model["geometry"]) = (json!(boundary), json!(geometry));
+        model
     }
 
-    fn beta(&self) -> Option<f64> {
-        Some(self.beta)
+    fn betas(&self) -> &[f64] {
+        &self.betas
     }
 
-    fn observables(&self) -> Observables {
-        records::observables(self)
+    fn observables(&self, result: usize) -> Observables {
+        observables::observables(self, self.betas[result])
     }
 
     fn scale(&self) -> Scale {
-        let sites = self.sites() as u64;
-        Scale {
-            updates_per_step: sites,
-            step_cost: sites + 32,
-            max_chains: (MAX_SPINS / sites) as usize,
-            bytes_per_draw: size_of::<records::Record>(),
-            is_integer: true,
-            default_ess: 2500.0,
-            // At the critical point the autocorrelation time is about L² sweeps.
-            patience: (self.width() as u64).pow(2).clamp(1 << 8, 1 << 40) << 10,
-        }
+        self.scale_with(self.betas.len(), 1, 0)
+    }
+
+    fn tuned_scale(&self, tuning: &Tuning) -> Scale {
+        tuning::scale(self, tuning)
+    }
+
+    fn bonds(&self, sample: usize) -> Option<(Vec<usize>, Vec<i8>)> {
+        self.samples().map(|_| bonds::array(self, sample))
     }
 
     fn checked_update(&self) -> Update {
         Update::Metropolis
     }
 
-    fn tune(&self, update: Update, _seed: u64) -> Result<Tuning> {
-        let update = match update {
-            Update::Auto if self.beta < HEAT_BATH_BELOW => Update::Gibbs,
-            Update::Auto => Update::Metropolis,
-            Update::Metropolis | Update::Gibbs => update,
-            Update::Jumps | Update::Direct => {
-                return Err(Error::Input(format!(
-                    "the Ising model has no --update {update}; use auto, metropolis or gibbs"
-                )));
-            }
-        };
-        Ok(Tuning { update, step: None })
+    fn tune(&self, update: Update, seed: u64, chains: usize) -> Result<Tuning> {
+        tuning::tune(self, update, seed, chains)
+    }
+
+    fn better_update(&self, update: Update) -> Option<Update> {
+        tuning::better_update(self, update)
     }
 
     fn start(&self, plan: &Plan, snapshot: Option<&Snapshot>, gpu: Option<&Gpu>) -> Result<Box<dyn Chains>> {
         Snapshot::require_version(snapshot, chains::STREAM_VERSION)?;
-        let origin = Origin { ising: self, plan, snapshot };
+        let setup = Setup::new(self, plan);
+        require_memory(setup.host_bytes(gpu.is_some_and(|gpu| gpu.info().kind == DeviceKind::Software)))?;
         Ok(match gpu {
-            Some(gpu) => Box::new(LatticeChains::new(origin, gpu::GpuSweeper::new(gpu, origin)?)),
-            None => Box::new(LatticeChains::new(origin, cpu::CpuSweeper::new(origin))),
+            Some(gpu) => Box::new(LatticeChains::new(gpu::GpuSweeper::new(gpu, setup, snapshot)?, snapshot)),
+            None => Box::new(LatticeChains::new(cpu::CpuSweeper::new(setup, snapshot), snapshot)),
         })
     }
 
-    fn exact(&self) -> Exact {
-        if self.sites() <= enumeration::MAX_SITES { enumeration::solve(self) } else { kaufman::solve(self) }
+    fn exact(&self) -> Vec<Exact> {
+        exact::solve(self)
     }
 }

@@ -1,63 +1,60 @@
 //! Converts between the kernels' words and plain site order, in which snapshots hold spins.
 //!
-//! Site order is by chain, then y, then x, at one bit per spin with each row padded to whole words.
+//! Site order is by chain, layer, z, y, then x. Ising spins take one bit, with each row padded to whole words.
 
 use super::layout::Layout;
 use rayon::prelude::*;
 
-/// One row of one chain's lattice, within the kernels' words.
+/// The spins at one y and z of one chain, within the kernels' words.
 pub struct Row<'a> {
     /// From the row's first word at even x, and at odd x.
     lines: [&'a [u32]; 2],
     group_packs: usize,
     bit: usize,
+    mask: u32,
 }
 
 impl<'a> Row<'a> {
-    pub fn new(layout: &Layout, words: &'a [u32], chain: usize, y: usize) -> Self {
-        let long_rows = long_slabs(layout) * layout.rows;
-        let (slab, row) = match y.checked_sub(long_rows) {
-            None => (y / layout.rows, y % layout.rows),
-            Some(rest) => (long_slabs(layout) + rest / (layout.rows - 2), rest % (layout.rows - 2)),
-        };
-        let first = layout.first_word(chain / layout.pack_chains);
-        let lines = [0, 1].map(|x| &words[first + ((x + row) % 2 * layout.rows + row) * layout.stride..]);
+    pub fn new(layout: &Layout, words: &'a [u32], chain: usize, layer: usize, [y, z]: [usize; 2]) -> Self {
+        let ((row, slab), first) =
+            (layout.row_of(y, z), layout.first_word(chain / layout.pack_chains, layer));
         Self {
-            lines,
+            lines: [0, 1].map(|parity| &words[first + (2 * row + parity) * layout.stride..]),
             group_packs: layout.group_packs,
             bit: slab * layout.pack_chains + chain % layout.pack_chains,
+            mask: if layout.is_packed { 1 } else { u32::MAX },
         }
     }
 
-    pub fn is_up(&self, x: usize) -> bool {
-        self.lines[x % 2][x / 2 * self.group_packs] >> self.bit & 1 == 1
+    pub fn spin(&self, x: usize) -> u32 {
+        self.lines[x % 2][x / 2 * self.group_packs] >> self.bit & self.mask
     }
 }
 
-fn long_slabs(layout: &Layout) -> usize {
-    layout.long_slabs.count_ones() as usize / layout.pack_chains
-}
-
-/// The y of a slab's first row. One past the last slab, it is the lattice's height.
-fn first_y(layout: &Layout, slab: usize) -> usize {
-    slab * layout.rows - 2 * slab.saturating_sub(long_slabs(layout))
-}
-
-/// The lattice's height, and the words of a row in site order.
-fn shape(layout: &Layout) -> (usize, usize) {
-    (first_y(layout, 32 / layout.pack_chains), (2 * layout.columns).div_ceil(32))
+/// The spins of a word, the words of a row, and the rows of a lattice, in site order.
+fn shape(layout: &Layout) -> (usize, usize, usize) {
+    let ([width, height, depth], per_word) = (layout.grid.sides, layout.word_spins());
+    (per_word, width.div_ceil(per_word), height * depth)
 }
 
 /// The chains that only pad the last pack are left clear.
 pub fn to_site_order(layout: &Layout, words: &[u32]) -> Vec<u32> {
-    let (height, row_words) = shape(layout);
-    let mut ordered = vec![0; layout.packs * layout.pack_chains * height * row_words];
-    ordered[..layout.chains * height * row_words].par_chunks_mut(row_words).enumerate().for_each(
-        |(index, bits)| {
-            let row = Row::new(layout, words, index / height, index % height);
-            for (word, first) in bits.iter_mut().zip((0..).step_by(32)) {
-                *word = (first..(first + 32).min(2 * layout.columns))
-                    .fold(0, |word, x| word | u32::from(row.is_up(x)) << (x % 32));
+    let ((per_word, row_words, rows), [width, height, _]) = (shape(layout), layout.grid.sides);
+    let chain_words = layout.layers * rows * row_words;
+    let mut ordered = vec![0; layout.packs * layout.pack_chains * chain_words];
+    ordered[..layout.chains * chain_words].par_chunks_mut(row_words).enumerate().for_each(
+        |(index, target)| {
+            let (lattice, row) = (index / rows, index % rows);
+            let row = Row::new(
+                layout,
+                words,
+                lattice / layout.layers,
+                lattice % layout.layers,
+                [row % height, row / height],
+            );
+            for (word, first) in target.iter_mut().zip((0..).step_by(per_word)) {
+                *word =
+                    (first..width.min(first + per_word)).fold(0, |word, x| word | row.spin(x) << (x - first));
             }
         },
     );
@@ -65,24 +62,24 @@ pub fn to_site_order(layout: &Layout, words: &[u32]) -> Vec<u32> {
 }
 
 pub fn from_site_order(layout: &Layout, ordered: &[u32]) -> Vec<u32> {
-    let (height, row_words) = shape(layout);
-    let mut words = vec![0; layout.groups() * layout.group_words()];
+    let ((per_word, row_words, rows), [width, height, _]) = (shape(layout), layout.grid.sides);
+    let mut words = vec![0; layout.sheets() * layout.sheet_words()];
     words.par_chunks_mut(layout.stride).enumerate().for_each(|(index, line)| {
-        let (group, colour, row) = (index / (2 * layout.rows), index / layout.rows % 2, index % layout.rows);
+        let (sheet, row, parity) = (index / (2 * layout.rows()), index / 2 % layout.rows(), index % 2);
         for place in 0..layout.group_packs {
-            let pack = layout.pack_at(group, place);
-            for bit in (0..32).filter(|bit| (layout.live_bits(pack) & layout.row_bits(row)) >> bit & 1 == 1) {
-                let (chain, y) = (
-                    pack * layout.pack_chains + bit % layout.pack_chains,
-                    first_y(layout, bit / layout.pack_chains) + row,
-                );
-                let bits = &ordered[(chain * height + y) * row_words..][..row_words];
-                for (word, x) in line[place..layout.line()]
-                    .iter_mut()
-                    .step_by(layout.group_packs)
-                    .zip(((row + colour) % 2..).step_by(2))
+            let pack = layout.pack_at(sheet, place);
+            for bit in
+                (0..per_word).filter(|bit| (layout.live_bits(pack) & layout.row_bits(row)) >> bit & 1 == 1)
+            {
+                let ([_, y, z], chain) =
+                    (layout.site(0, row, bit), pack * layout.pack_chains + bit % layout.pack_chains);
+                let source = &ordered
+                    [((chain * layout.layers + sheet % layout.layers) * rows + z * height + y) * row_words..];
+                for (word, x) in
+                    line[place..].iter_mut().step_by(layout.group_packs).zip((parity..width).step_by(2))
                 {
-                    *word |= (bits[x / 32] >> (x % 32) & 1) << bit;
+                    *word |=
+                        if layout.is_packed { (source[x / 32] >> (x % 32) & 1) << bit } else { source[x] };
                 }
             }
         }
@@ -93,18 +90,19 @@ pub fn from_site_order(layout: &Layout, ordered: &[u32]) -> Vec<u32> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Ising;
+    use crate::Lattice;
+    use crate::lattice::geometry::Grid;
 
     #[test]
-    fn every_spin_has_exactly_one_bit_and_comes_back() {
-        for height in (2..140).step_by(2) {
+    fn every_spin_has_exactly_one_place_and_comes_back() {
+        for (height, is_packed) in (1..140).map(|height| (height, height % 7 != 0)) {
             for chains in [1, 2, 3, 31, 33] {
-                let layout =
-                    Layout::new(&Ising::new([140, height], 0.4).unwrap(), chains, 0..chains).grouped(3, 8);
-                let length = layout.groups() * layout.group_words();
-                let all_up = to_site_order(&layout, &vec![u32::MAX; length]);
+                let grid = Grid::new(&Lattice::periodic([141, height, 1 + height % 3]), u64::MAX).unwrap();
+                let layout = Layout::new(grid, is_packed, 2, chains, 0..chains, false).grouped(3, 8);
+                let length = layout.sheets() * layout.sheet_words();
+                let all_up = to_site_order(&layout, &vec![if is_packed { u32::MAX } else { 1 }; length]);
                 let bits: u32 = from_site_order(&layout, &all_up).iter().map(|word| word.count_ones()).sum();
-                assert_eq!(bits as usize, 140 * height * chains);
+                assert_eq!(bits as usize, 2 * grid.sites() * chains);
 
                 let mixed: Vec<u32> =
                     (0..length as u32).map(|index| index.wrapping_mul(0x9e37_79b9)).collect();

@@ -54,7 +54,7 @@ impl CpuChains {
             }
         };
         let batches = (0..plan.own.len().div_ceil(LANES)).into_par_iter().map(batch).collect();
-        Self { model: model.clone(), plan: plan.clone(), batches, steps_made: from.counter }
+        Self { model: model.clone(), plan: plan.clone(), batches, steps_made: from.steps }
     }
 
     fn begin(&mut self, draws: u64, thin: u64) -> (Job<'_>, &mut [Batch]) {
@@ -81,7 +81,8 @@ impl Chains for CpuChains {
         Ok(())
     }
 
-    fn measure(&mut self, draws: u64, thin: u64, binnings: &[Binning]) -> Result<Block> {
+    fn measure(&mut self, draws: u64, thin: u64, binnings: &[Vec<Binning>]) -> Result<Vec<Block>> {
+        let binnings = &binnings[0];
         let (job, batches) = self.begin(draws, thin);
         let (model, plan, team_chains) = (job.model, job.plan, job.team * LANES);
         let columns = 2 * model.quantities();
@@ -109,7 +110,7 @@ impl Chains for CpuChains {
                     (counter, accepted + more)
                 })
                 .reduce(empty, |a, b| (a.0.merged(b.0), a.1 + b.1));
-        Ok(Block { sums, counts: counter.counts, kept_draws, accepted })
+        Ok(vec![Block { sums, counts: counter.counts, kept_draws, accepted }])
     }
 
     fn snapshot(&self) -> Result<Snapshot> {
@@ -168,7 +169,7 @@ impl Job<'_> {
 
     #[inline(always)]
     fn step<S: Simd, const N: usize>(&self, walkers: &mut [Walker<S, N>], step: u64) {
-        let (Tuning { update, step: half_width }, terms) = (self.plan.tuning, &self.model.terms);
+        let (&Tuning { update, step: half_width, .. }, terms) = (&self.plan.tuning, &self.model.terms);
         let made = match update {
             Update::Direct => Move::Direct,
             Update::Jumps if step % 2 == 1 => Move::Jump,
@@ -227,13 +228,13 @@ pub fn tune_step(model: &Whitened, seed: u64) -> f64 {
     let dimensions = model.dimensions as f64;
     let target = 0.234 + 0.206 / dimensions;
     let seed = rng::hash(seed, Purpose::Pilot, [0, 0]);
-    let plan = Plan::pilot(seed, CHAINS, Tuning { update: Update::Direct, step: None });
+    let plan = Plan::pilot(seed, CHAINS, Update::Direct.into());
     let mut pilot = CpuChains::new(model, &plan, &snapshot::first(model, &plan));
     pilot.burn(1);
     // A uniform step of this half-width has the sd 2.38/√d.
     let mut step = 2.38 * (3.0 / dimensions).sqrt();
     for round in 0..16 {
-        pilot.plan.tuning = Tuning { update: Update::Metropolis, step: Some(step) };
+        pilot.plan.tuning = Tuning { step: Some(step), ..Update::Metropolis.into() };
         let acceptance = pilot.burn(STEPS_PER_ROUND) as f64 / (CHAINS as f64 * STEPS_PER_ROUND as f64);
         step *= (3.0 * (acceptance - target) / (1.0 + f64::from(round) / 4.0)).exp();
     }

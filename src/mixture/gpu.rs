@@ -3,7 +3,7 @@
 use super::snapshot;
 use super::whitened::Whitened;
 use crate::chains::{Binning, Block, Chains, Counter, Plan, Snapshot, Update};
-use crate::gpu::{Binding, Gpu, Kernel, LOOP_BUDGET, Schedule, Shader, TableShape};
+use crate::gpu::{Binding, Element, Gpu, Kernel, LOOP_BUDGET, Leg, Schedule, Shader, Stage, TableShape};
 use crate::{Error, Result};
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
@@ -75,7 +75,7 @@ impl Shape {
 
     fn table(&self) -> TableShape {
         let elements = 1 + 4 * self.tiles + self.components * self.component_size();
-        TableShape { name: "parameters", elements, is_wide: true, is_written: false }
+        TableShape { name: "parameters", elements, element: Element::Quad, is_written: false }
     }
 
     fn quantities(&self) -> usize {
@@ -90,7 +90,7 @@ impl Shape {
     }
 
     fn shader(&self, plan: &Plan) -> Shader {
-        Shader::new(include_str!("../../shaders/mixture.wgsl"), &[self.table()])
+        Shader::new(&[include_str!("../../shaders/mixture.wgsl")], &[self.table()])
             .numbers([
                 ("WORKGROUP_SIZE", WORKGROUP_SIZE),
                 ("CHAINS", plan.own.len()),
@@ -118,6 +118,7 @@ fn histogram_copies(plan: &Plan) -> usize {
 
 pub struct GpuChains {
     kernel: Kernel,
+    walk: Stage,
     shape: Shape,
     plan: Plan,
     model: Whitened,
@@ -143,7 +144,7 @@ impl GpuChains {
             let reach = (bins.low - model.centre[coordinate]).abs() + bins.width * bins.bins as f64;
             reach * f64::from(f32::EPSILON) > 0.01 * bins.width || bins.width < 1e-30 * model.sds[coordinate]
         };
-        if plan.binnings.iter().enumerate().any(is_too_fine) {
+        if plan.binnings.iter().flatten().enumerate().any(is_too_fine) {
             return unresolved("histogram bins this narrow");
         }
 
@@ -156,7 +157,7 @@ impl GpuChains {
             gpu.zeroed("the kept draws", plan.block_draws as usize * plan.kept_chains() * shape.dimensions)?;
         let bins = gpu.zeroed("the bins", 4 * shape.dimensions)?;
         let parameters = gpu.table(shape.table())?;
-        gpu.fill(&parameters, pack(model, plan).into_flattened());
+        gpu.fill(&parameters, pack(model, plan).into_flattened())?;
         let chain = |chain: usize| {
             let position = DVector::from_fn(shape.dimensions, |coordinate, _| {
                 snapshot::real(from, chain, 3 + coordinate)
@@ -171,21 +172,17 @@ impl GpuChains {
 
         let storage = [&chains, &tallies, &sums, &counts, &kept_draws].map(Binding::Storage);
         let buffers = [&[Binding::Uniform(&bins)], &storage[..]].concat();
-        let kernel = Kernel::new(
-            gpu,
-            &shape.shader(plan),
-            &["walk"],
-            &buffers,
-            &[&parameters],
-            plan.own.len().div_ceil(WORKGROUP_SIZE),
-        )?;
+        let mut kernel = Kernel::new(gpu)?;
+        let program = kernel.compile(&shape.shader(plan), &buffers, &[&parameters])?;
+        let walk = kernel.stage(&program, "walk", plan.own.len().div_ceil(WORKGROUP_SIZE))?;
 
         Ok(Self {
             kernel,
+            walk,
             shape,
             plan: plan.clone(),
             model: model.clone(),
-            steps_made: from.counter,
+            steps_made: from.steps,
             chains,
             bins,
             tallies,
@@ -198,11 +195,21 @@ impl GpuChains {
     fn run(&mut self, steps: u64, thin: Option<u64>) -> Result<()> {
         let first_step = self.steps_made;
         self.steps_made += steps;
-        self.kernel.run(Schedule {
+        let steps_per_dispatch = self.shape.steps_per_dispatch();
+        let schedule = Schedule {
             steps,
             thin,
             first_step,
-            steps_per_dispatch: self.shape.steps_per_dispatch(),
+            steps_per_dispatch,
+            phases: 2,
+            period: None,
+            joins_draws: true,
+        };
+        self.kernel.run(schedule, |leg, _, dispatches| {
+            // The largest models have no room for a step and a measurement in one dispatch.
+            let apart = [Leg { measured: 0, ..leg }, Leg { steps: 0, ..leg }];
+            let legs = if steps_per_dispatch == 0 && leg.measured == 1 { &apart[..] } else { &[leg] };
+            dispatches.extend(legs.iter().map(|&leg| (self.walk, leg)));
         })
     }
 }
@@ -214,7 +221,8 @@ impl Chains for GpuChains {
         self.kernel.gpu().accepted(&tallies, |_| steps).map(drop)
     }
 
-    fn measure(&mut self, draws: u64, thin: u64, binnings: &[Binning]) -> Result<Block> {
+    fn measure(&mut self, draws: u64, thin: u64, binnings: &[Vec<Binning>]) -> Result<Vec<Block>> {
+        let binnings = &binnings[0];
         let Counter { axes, mut counts, .. } = self.model.counter(binnings, self.plan.groups);
         let copies = histogram_copies(&self.plan);
         let bits = |value: f64| (value as f32).to_bits();
@@ -240,17 +248,17 @@ impl Chains for GpuChains {
         }
         let draws_of =
             |chain: usize| kept.chunks(dimensions).skip(chain).step_by(plan.kept_chains()).flatten();
-        Ok(Block {
+        Ok(vec![Block {
             accepted: gpu.accepted(&tallies, |_| draws * (thin + 1))?,
             sums: sums.iter().map(real).collect(),
             counts,
             kept_draws: (0..plan.kept_chains()).flat_map(draws_of).map(real).collect(),
-        })
+        }])
     }
 
     fn snapshot(&self) -> Result<Snapshot> {
         let chain_words = 4 * (2 + self.shape.blocks);
-        let words = self.kernel.gpu().read(&self.chains, chain_words * self.plan.own.len())?;
+        let words = self.kernel.gpu().read(&self.chains, 0..chain_words * self.plan.own.len())?;
         Ok(snapshot::gather(&self.plan, self.steps_made, |chain| {
             let words = &words[chain * chain_words..];
             (
@@ -280,7 +288,7 @@ mod tests {
             .unwrap();
             let shape = Shape::of(&mixture.whitened);
             for update in [Update::Metropolis, Update::Jumps, Update::Direct] {
-                let plan = Plan::pilot(1, 100, Tuning { update, step: Some(1.0) });
+                let plan = Plan::pilot(1, 100, Tuning { step: Some(1.0), ..update.into() });
                 assert_eq!(pack(&mixture.whitened, &plan).len(), shape.table().elements);
                 assert_portable(&shape.shader(&plan));
             }

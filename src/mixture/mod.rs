@@ -30,7 +30,7 @@ const HISTOGRAM_TAIL: f64 = 1e-5;
 ///
 /// ```
 /// let mixture = metrogpu::Mixture::univariate(&[1.0, 3.0], &[-2.0, 2.0], &[1.0, 0.5])?;
-/// assert_eq!(metrogpu::Model::exact(&mixture).means["x"], 1.0);
+/// assert_eq!(metrogpu::Model::exact(&mixture)[0].means["x"], 1.0);
 /// # Ok::<(), metrogpu::Error>(())
 /// ```
 #[derive(Debug, Clone)]
@@ -160,11 +160,7 @@ impl Model for Mixture {
         model
     }
 
-    fn beta(&self) -> Option<f64> {
-        None
-    }
-
-    fn observables(&self) -> Observables {
+    fn observables(&self, _result: usize) -> Observables {
         let coordinates = (0..self.dimensions()).map(|coordinate| Quantity {
             name: self.coordinate_name(coordinate),
             offset: self.whitened.centre[coordinate],
@@ -187,7 +183,8 @@ impl Model for Mixture {
             histograms: self.dimensions(),
             extra_columns: 0,
             derived: Vec::new(),
-            spin_shape: None,
+            balanced_columns: Vec::new(),
+            state: None,
         }
     }
 
@@ -202,6 +199,9 @@ impl Model for Mixture {
             is_integer: false,
             default_ess: 40_000.0,
             patience: 1 << 20,
+            rare_steps: 1,
+            rungs: 1,
+            samples: None,
         }
     }
 
@@ -209,13 +209,13 @@ impl Model for Mixture {
         Update::Auto
     }
 
-    fn tune(&self, update: Update, seed: u64) -> Result<Tuning> {
+    fn tune(&self, update: Update, seed: u64, _chains: usize) -> Result<Tuning> {
         let step = || Some(cpu::tune_step(&self.whitened, seed));
         match update {
-            Update::Auto | Update::Jumps => Ok(Tuning { update: Update::Jumps, step: step() }),
-            Update::Metropolis => Ok(Tuning { update, step: step() }),
-            Update::Direct => Ok(Tuning { update, step: None }),
-            Update::Gibbs => Err(Error::Input(format!(
+            Update::Auto | Update::Jumps => Ok(Tuning { step: step(), ..Update::Jumps.into() }),
+            Update::Metropolis => Ok(Tuning { step: step(), ..update.into() }),
+            Update::Direct => Ok(update.into()),
+            Update::Gibbs | Update::Cluster | Update::Tempering => Err(Error::Input(format!(
                 "a mixture has no --update {update}; use auto, metropolis, jumps or direct"
             ))),
         }
@@ -257,7 +257,7 @@ impl Model for Mixture {
         ))
     }
 
-    fn exact(&self) -> Exact {
-        exact::solve(self)
+    fn exact(&self) -> Vec<Exact> {
+        vec![exact::solve(self)]
     }
 }

@@ -26,7 +26,8 @@ pub fn gather<I: Iterator<Item = f64>>(
         units: plan.own.clone(),
         states: states.concat(),
         streams,
-        counter: steps_made,
+        steps: steps_made,
+        draws: 0,
     }
 }
 

@@ -3,9 +3,12 @@
 use super::plots::{self, PALETTE};
 use super::{Named, picture, scaling};
 use crate::tables::{self, Table};
-use crate::{Check, ExactOutcome, ExactReport, Outcome, Result, Run, model_from_json};
+use crate::{Check, Detail, ExactOutcome, ExactReport, Outcome, Result, Run, model_from_json};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use plotters::style::RGBColor;
+
+/// The temperatures of a scan whose histograms and traces are drawn.
+const MAX_DETAILED: usize = 12;
 
 /// A page of one run or several. With several temperatures it begins with the estimates against them.
 pub fn runs_page(runs: &[Named]) -> Result<String> {
@@ -29,13 +32,19 @@ pub fn runs_page(runs: &[Named]) -> Result<String> {
 
 /// A page that lays the CPU's histograms over the GPU's.
 pub fn check_page(check: &Check) -> Result<String> {
-    let (gpu, cpu, exact) = (&check.gpu.results[0], &check.cpu.results[0], &check.exact.results[0]);
+    let (gpu, cpu) = (&check.gpu, &check.cpu);
+    let at_temperature = |result: usize| {
+        Ok(html! {
+            (histograms(&[("GPU", &gpu.results[result]), ("CPU", &cpu.results[result])], &check.exact.results[result])?)
+            .row { (table(&tables::comparison(check, result))) (picture::figure(&gpu.details[result])) }
+            (traces(&gpu.details[result])?)
+        })
+    };
     let body = html! {
         (verdict(check.passed, &tables::check_verdict(check)))
         @for fact in tables::check_facts(check) { p { (fact) } }
-        (histograms(&[("GPU", gpu), ("CPU", cpu)], exact)?)
-        .row { (table(&tables::comparison(check, 0))) (table(&tables::tests(check))) (picture::figure(&check.gpu.preview)) }
-        (traces(&check.gpu)?)
+        (by_temperature(gpu, at_temperature)?)
+        (table(&tables::tests(check)))
     };
     Ok(page(&model_from_json(&check.gpu.model)?.to_string(), body))
 }
@@ -58,17 +67,36 @@ fn page(title: &str, body: Markup) -> String {
 }
 
 fn run_section((name, run): Named, is_alone: bool) -> Result<Markup> {
-    let (model, outcome) = (model_from_json(&run.model)?, &run.results[0]);
-    let edges = |name: &str| outcome.histograms.get(name).map(|histogram| histogram.edges.clone());
-    let exact = ExactReport::at_edges(model.as_ref(), &model.exact(), edges);
+    let model = model_from_json(&run.model)?;
+    let exact = ExactReport::beside(model.as_ref(), run);
+    let at_temperature = |result: usize| {
+        Ok(html! {
+            .row { (table(&tables::estimates(&run.results[result]))) (picture::figure(&run.details[result])) }
+            (histograms(&[("draws", &run.results[result])], &exact.results[result])?)
+            (traces(&run.details[result])?)
+        })
+    };
     Ok(html! {
         @if !is_alone { h1 { (model) } }
         (verdict(run.converged, &tables::run_verdict(run)))
         @if !name.is_empty() { p { "Stored in: " (name) } }
         @for fact in tables::run_facts(run) { p { (fact) } }
-        .row { (table(&tables::estimates(outcome))) (picture::figure(&run.preview)) }
-        (histograms(&[("draws", outcome)], &exact.results[0])?)
-        (traces(run)?)
+        @if is_alone { (against_temperature(&[(name, run)])?) }
+        @if run.results.len() > 1 { (table(&tables::scan(&run.results))) }
+        (by_temperature(run, at_temperature)?)
+    })
+}
+
+/// A run's one result, or some of a scan's, evenly spaced and each folded away.
+fn by_temperature(run: &Run, section: impl Fn(usize) -> Result<Markup>) -> Result<Markup> {
+    let (last, shown) = (run.results.len() - 1, run.results.len().min(MAX_DETAILED));
+    if last == 0 {
+        return section(0);
+    }
+    Ok(html! {
+        @for result in (0..shown).map(|index| index * last / (shown - 1)) {
+            details { summary { (tables::temperature(run.results[result].beta)) } (section(result)?) }
+        }
     })
 }
 
@@ -113,11 +141,10 @@ fn histograms(sides: &[(&str, &Outcome)], exact: &ExactOutcome) -> Result<Markup
     })
 }
 
-fn traces(run: &Run) -> Result<Markup> {
-    let preview = &run.preview;
+fn traces(detail: &Detail) -> Result<Markup> {
     Ok(html! {
-        @if !preview.traces.is_empty() { h2 { "Traces of the first chains" } }
-        .row { @for (name, chains) in &preview.traces { (plots::traces(name, chains, preview.stride)?) } }
+        @if !detail.traces.is_empty() { h2 { "Traces of the first chains" } }
+        .row { @for (name, chains) in &detail.traces { (plots::traces(name, chains, detail.stride)?) } }
     })
 }
 

@@ -1,6 +1,6 @@
 //! Takes live chains through a run, one block at a time.
 
-use super::result::{Ending, Picture, Run};
+use super::result::{Ending, Run};
 use super::rule::Rule;
 use super::settings::{Extras, Settings};
 use super::state::{Stage, State};
@@ -15,7 +15,6 @@ use std::time::Instant;
 
 /// The draws that a run stopped in warm-up takes, to have something to report.
 const PROVISIONAL_DRAWS: u64 = 16;
-const PICTURE_SIDE: usize = 128;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
@@ -37,18 +36,19 @@ pub type Monitor<'a> = &'a mut dyn FnMut(Progress) -> ControlFlow<()>;
 /// A block of the run's draws.
 pub struct Draws {
     pub count: usize,
-    pub quantities: usize,
-    /// As [`crate::chains::Block::kept_draws`].
+    /// The values of one draw of one chain.
+    pub width: usize,
+    /// By kept chain, draw, quantity with a histogram, then temperature; scaled as the sums are.
     pub values: Vec<f64>,
     /// The stored chains' spins, if the plan stores them. A block is then one draw.
-    pub spins: Vec<i8>,
+    pub states: Vec<u8>,
 }
 
-/// A run, with the detail that `check` compares.
+/// A run, with what `check` compares at each temperature.
 pub struct Finished {
     pub run: Run,
-    pub summary: Summary,
-    pub window: Window,
+    pub summaries: Vec<Summary>,
+    pub windows: Vec<Window>,
 }
 
 pub struct Driver<'a> {
@@ -60,8 +60,8 @@ pub struct Driver<'a> {
     deadline: Option<Instant>,
     /// Why the run is to stop early, once it is.
     stop: Option<Ending>,
-    /// That of the present state, if it has been made.
-    summary: Option<Summary>,
+    /// Those of the present state, if they have been made.
+    summaries: Option<Vec<Summary>>,
 }
 
 impl<'a> Driver<'a> {
@@ -73,8 +73,7 @@ impl<'a> Driver<'a> {
         let mut driver = Self::resume(rule, state, None, device)?;
         // Only now, so that a run which the device cannot hold is refused first.
         if let Some(warmup) = settings.warmup.filter(|_| driver.rule.plan.binnings.is_empty()) {
-            driver.rule.plan.binnings =
-                super::pilot::binnings(model, &driver.rule.plan, warmup, settings.bins, device)?;
+            driver.rule.plan.binnings = super::pilot::binnings(&driver.rule, warmup, device)?;
             driver.state = driver.rule.first_state();
         }
         Ok(driver)
@@ -96,7 +95,7 @@ impl<'a> Driver<'a> {
         };
         let deadline =
             rule.settings.effective_time_limit().and_then(|limit| Instant::now().checked_add(limit));
-        Ok(Self { rule, state, chains, device, device_note, deadline, stop: None, summary: None })
+        Ok(Self { rule, state, chains, device, device_note, deadline, stop: None, summaries: None })
     }
 
     pub fn is_running(&self) -> bool {
@@ -105,8 +104,8 @@ impl<'a> Driver<'a> {
 
     /// Runs one block, or takes one decision. Returns the draws that it adds to the run, if any.
     pub fn step(&mut self, monitor: Monitor) -> Result<Option<Draws>> {
-        self.summary = None;
-        if self.state.window.sums.draws() >= self.state.goal {
+        self.summaries = None;
+        if self.state.window_draws() >= self.state.goal {
             self.decide();
             return Ok(None);
         }
@@ -135,21 +134,26 @@ impl<'a> Driver<'a> {
         if self.state.stage == Stage::Observing {
             return self.rule.after_observing(&mut self.state);
         }
-        let summary = self.rule.summary(&self.state);
-        self.rule.after_sampling(&mut self.state, &summary);
-        self.summary = Some(summary).filter(|_| self.state.stage == Stage::Finished);
+        let summaries = self.rule.summaries(&self.state);
+        self.rule.after_sampling(&mut self.state, &summaries);
+        self.summaries = Some(summaries).filter(|_| self.state.stage == Stage::Finished);
     }
 
     /// Advances towards the next draw, or measures as many draws as one block holds.
     fn block(&mut self) -> Result<Option<Draws>> {
         let (state, rule) = (&mut self.state, &self.rule);
         let measured_steps = state.thin.min(rule.block_steps());
-        let made = state.window.sums.draws();
+        let made = state.window_draws();
         let unmeasured = state.window_start + (made + 1) * state.thin - measured_steps - state.steps;
         let began = Instant::now();
         if unmeasured > 0 {
-            let steps = unmeasured.min(rule.block_steps());
+            let warmup_left = state.window_start.saturating_sub(state.steps);
+            let steps = if warmup_left > 0 { warmup_left } else { unmeasured }.min(rule.block_steps());
             self.chains.advance(steps)?;
+            let swaps = self.chains.take_swaps();
+            if warmup_left == 0 {
+                state.swaps.add(&swaps);
+            }
             state.steps += steps;
             state.seconds += began.elapsed().as_secs_f64();
             return Ok(None);
@@ -157,21 +161,29 @@ impl<'a> Driver<'a> {
         let is_stored = state.stage == Stage::Sampling;
         let has_spins = is_stored && rule.plan.stores_states;
         let most = if has_spins { 1 } else { rule.block_draws(state.thin) };
-        let draws = (state.goal - made).min(state.window.sums.room()).min(most);
-        let block = self.chains.measure(draws, measured_steps, &state.window.binnings)?;
+        let draws = (state.goal - made).min(state.windows[0].sums.room()).min(most);
+        let blocks = self.chains.measure(draws, measured_steps, &state.binnings())?;
+        state.swaps.add(&self.chains.take_swaps());
         state.steps += draws * measured_steps;
         state.seconds += began.elapsed().as_secs_f64();
-        let values = state.window.add(draws, draws * measured_steps, block);
-        let spins = match rule.observables.spin_shape.filter(|_| has_spins) {
-            Some(shape) => self.chains.spins(rule.plan.own_among(rule.plan.stored_chains), shape)?,
-            None => Vec::new(),
+        let add = |(window, block): (&mut Window, _)| window.add(draws, draws * measured_steps, block);
+        let mut kept: Vec<Vec<f64>> = state.windows.iter_mut().zip(blocks).map(add).collect();
+        if !is_stored || rule.plan.stored_chains == 0 {
+            return Ok(None);
+        }
+        let width = rule.observables[0].histograms * kept.len();
+        let values = match &mut kept[..] {
+            [only] => std::mem::take(only),
+            all => {
+                (0..all.len() * all[0].len()).map(|index| all[index % all.len()][index / all.len()]).collect()
+            }
         };
-        Ok(is_stored.then_some(Draws {
-            count: draws as usize,
-            quantities: rule.observables.histograms,
-            values,
-            spins,
-        }))
+        let states = if has_spins {
+            self.chains.states(rule.plan.own_among(rule.plan.stored_chains))?
+        } else {
+            Vec::new()
+        };
+        Ok(Some(Draws { count: draws as usize, width, values, states }))
     }
 
     pub fn snapshot(&self) -> Result<Snapshot> {
@@ -188,14 +200,13 @@ impl<'a> Driver<'a> {
         } else {
             self.stop.unwrap_or(Ending::Interrupted)
         };
-        let summary = self.summary.get_or_insert_with(|| self.rule.summary(&self.state));
-        let mut run = Run::new(&self.rule, &self.state, summary, ending, self.device.clone());
+        let summaries = self.summaries.get_or_insert_with(|| self.rule.summaries(&self.state));
+        let mut run = Run::new(&self.rule, &self.state, summaries, ending, self.device.clone());
         run.device_note = self.device_note.clone();
-        if let Some(shape) =
-            self.rule.observables.spin_shape.map(|shape| shape.map(|side| side.min(PICTURE_SIDE)))
-        {
-            run.preview.picture = Some(Picture { shape, spins: self.chains.spins(1, shape)? });
-        }
+        run.details
+            .iter_mut()
+            .zip(self.chains.pictures()?)
+            .for_each(|(detail, picture)| detail.picture = Some(picture));
         Ok(Some(run))
     }
 
@@ -211,10 +222,10 @@ impl<'a> Driver<'a> {
     pub fn finish(mut self) -> Result<Finished> {
         if self.state.draws() == 0 {
             self.state.thin = self.state.thin.min(self.rule.block_steps());
-            self.rule.begin(&mut self.state, Stage::Sampling, PROVISIONAL_DRAWS, self.rule.binnings(None));
+            self.rule.begin(&mut self.state, Stage::Sampling, PROVISIONAL_DRAWS, self.rule.binnings(&[]));
             self.block()?;
         }
-        let (run, summary) = self.result()?.zip(self.summary).expect("there are draws");
-        Ok(Finished { run, summary, window: self.state.window })
+        let (run, summaries) = self.result()?.zip(self.summaries).expect("there are draws");
+        Ok(Finished { run, summaries, windows: self.state.windows })
     }
 }

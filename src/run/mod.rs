@@ -1,6 +1,8 @@
 //! The one driver of every model on every device: warm-up, the stop rule and the result.
 
+mod disorder;
 mod driver;
+mod outcome;
 mod pilot;
 mod result;
 mod rule;
@@ -11,13 +13,16 @@ mod verdict;
 mod window;
 
 pub use driver::{Phase, Progress};
-pub use result::{Ending, Estimate, Histogram, Outcome, Picture, Preview, Run};
+pub use outcome::{Detail, Estimate, Histogram, Outcome};
+pub use result::{Ending, Run, Tempering};
 pub use settings::{Settings, Shard};
 
 pub(crate) use driver::{Draws, Driver, Finished, Monitor};
 pub(crate) use rule::Rule;
 pub(crate) use settings::{Extras, default_chains};
 pub(crate) use state::{Stage, State};
+pub(crate) use summary::Summary;
+pub(crate) use window::Window;
 
 use crate::{Device, Model, Result};
 use std::ops::ControlFlow;

@@ -1,14 +1,13 @@
 //! What a run reports. These types serialise to the command's JSON.
 
+use super::outcome::{self, Detail, Outcome};
 use super::rule::Rule;
 use super::settings::Shard;
 use super::state::State;
 use super::summary::Summary;
 use super::verdict;
-use super::window::Window;
-use crate::chains::{Observables, Update};
+use crate::chains::Update;
 use crate::gpu::DeviceInfo;
-use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -26,7 +25,10 @@ pub struct Run {
     pub step: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,
-    /// In a shard, only its own.
+    /// The disorder samples. In a shard, only its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub samples: Option<usize>,
+    /// Per temperature and disorder sample. In a shard, only its own.
     pub chains: usize,
     pub warmup: u64,
     pub draws: u64,
@@ -37,50 +39,55 @@ pub struct Run {
     pub seconds: f64,
     pub converged: bool,
     pub ending: Ending,
-    /// One per temperature.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tempering: Option<Tempering>,
+    /// One per temperature, as are the details.
     pub results: Vec<Outcome>,
     #[serde(skip)]
-    pub preview: Preview,
+    pub details: Vec<Detail>,
 }
 
-/// A glimpse of the chains, for plots.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Preview {
-    /// By quantity: a few chains' draws, `stride` draws apart.
-    pub traces: IndexMap<String, Vec<Vec<f64>>>,
-    pub stride: u64,
-    pub picture: Option<Picture>,
+/// How a tempering ladder did after warm-up.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Tempering {
+    /// Every rung, from hot to cold.
+    pub betas: Vec<f64>,
+    /// Between each rung and the next.
+    pub swap_rates: Vec<f64>,
+    /// Journeys from the hottest rung to the coldest and back, in all chains together.
+    pub round_trips: u64,
 }
-
-/// A corner of the first chain's lattice.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Picture {
-    pub shape: [usize; 2],
-    pub spins: Vec<i8>,
-}
-
-const PREVIEW_CHAINS: usize = 4;
-const PREVIEW_POINTS: usize = 256;
 
 impl Run {
     pub(crate) fn new(
         rule: &Rule,
         state: &State,
-        summary: &Summary,
+        summaries: &[Summary],
         ending: Ending,
         device: DeviceInfo,
     ) -> Self {
-        let (plan, window) = (&rule.plan, &state.window);
-        let attempts = |steps: u64| steps.saturating_mul(rule.scale.updates_per_step * plan.own.len() as u64);
-        let problem = verdict::problem(rule, state, summary);
-        let outcome = Outcome {
-            beta: rule.model.beta(),
-            acceptance: window.accepted as f64 / attempts(window.counted_steps) as f64,
-            converged: problem.is_none(),
-            reason: verdict::reason(rule, problem.as_ref(), summary, ending),
-            estimates: estimates(&rule.observables, summary),
-            histograms: histograms(&rule.observables, window),
+        let plan = &rule.plan;
+        let step_updates = rule.scale.updates_per_step * plan.own.len() as u64;
+        let at_temperature = |(result, summary): (usize, &Summary)| {
+            let (observables, window) = (&rule.observables[result], &state.windows[result]);
+            let problem = verdict::problem(rule, state, result, summary);
+            let first_sample = plan.own.start / rule.sample_chains().unwrap_or(1);
+            let outcome = Outcome {
+                beta: rule.model.betas().get(result).copied(),
+                acceptance: window.accepted as f64
+                    / (window.counted_steps as f64 * (step_updates / rule.scale.rungs as u64) as f64),
+                converged: problem.is_none(),
+                reason: verdict::reason(rule, problem.as_ref(), summary, ending),
+                unequilibrated: summary
+                    .disorder
+                    .as_ref()
+                    .map(|disorder| disorder.unequilibrated().map(|sample| first_sample + sample).collect()),
+                estimates: outcome::estimates(observables, summary),
+                histograms: outcome::histograms(observables, window),
+            };
+            (outcome, outcome::detail(observables, window, summary))
         };
+        let (results, details): (Vec<_>, _) = summaries.iter().enumerate().map(at_temperature).unzip();
         Self {
             version: env!("CARGO_PKG_VERSION").into(),
             model: rule.model.to_json(),
@@ -90,32 +97,28 @@ impl Run {
             update: plan.tuning.update,
             step: plan.tuning.step,
             shard: rule.settings.shard,
-            chains: plan.own.len(),
+            samples: rule.sample_chains().map(|chains| plan.own.len() / chains),
+            chains: rule.sample_chains().unwrap_or(plan.own.len()),
             warmup: state.window_start,
             draws: state.draws(),
             thin: state.thin,
-            updates: attempts(state.steps),
+            updates: state.steps.saturating_mul(step_updates),
             seconds: state.seconds,
-            converged: outcome.converged,
+            converged: results.iter().all(|outcome| outcome.converged),
             ending,
-            results: vec![outcome],
-            preview: preview(&rule.observables, window),
+            tempering: (plan.tuning.update == Update::Tempering).then(|| tempering(rule, state)),
+            results,
+            details,
         }
     }
 }
 
-fn preview(observables: &Observables, window: &Window) -> Preview {
-    let skip = window.trace.chains(0).map_or(1, |chains| chains[0].len().div_ceil(PREVIEW_POINTS));
-    let traces = observables.with_histograms().iter().enumerate().filter_map(|(index, quantity)| {
-        let values = |chain: &Vec<f64>| {
-            chain.iter().step_by(skip).map(|y| quantity.offset + quantity.scale * y).collect()
-        };
-        Some((
-            quantity.name.clone(),
-            window.trace.chains(index)?.iter().take(PREVIEW_CHAINS).map(values).collect(),
-        ))
-    });
-    Preview { traces: traces.collect(), stride: window.trace.stride() * skip as u64, picture: None }
+fn tempering(rule: &Rule, state: &State) -> Tempering {
+    let mut betas = [rule.model.betas(), &rule.plan.tuning.extra_betas].concat();
+    betas.sort_by(f64::total_cmp);
+    let pairs = state.swaps.accepted.iter().zip(&state.swaps.attempted);
+    let swap_rates = pairs.map(|(&accepted, &attempted)| accepted as f64 / attempted as f64).collect();
+    Tempering { betas, swap_rates, round_trips: state.swaps.round_trips }
 }
 
 /// What ended a run.
@@ -125,88 +128,4 @@ pub enum Ending {
     Finished,
     TimeLimit,
     Interrupted,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Outcome {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub beta: Option<f64>,
-    pub acceptance: f64,
-    pub converged: bool,
-    /// Why the result can be trusted, or why not and what to try.
-    pub reason: String,
-    pub estimates: IndexMap<String, Estimate>,
-    pub histograms: IndexMap<String, Histogram>,
-}
-
-/// A mean and its Monte Carlo standard error. An undefined value is NaN, and `null` in JSON.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Estimate {
-    pub mean: f64,
-    pub mcse: f64,
-    /// This and the rest are `None` for a derived quantity, such as the specific heat.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub sd: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub ess: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub rhat: Option<f64>,
-}
-
-impl Estimate {
-    pub(crate) const FIELDS: [&str; 5] = ["mean", "mcse", "sd", "ess", "rhat"];
-
-    pub(crate) fn fields(&self) -> [Option<f64>; 5] {
-        [Some(self.mean), Some(self.mcse), self.sd, self.ess, self.rhat]
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Histogram {
-    pub edges: Vec<f64>,
-    pub counts: Vec<u64>,
-    pub below: u64,
-    pub above: u64,
-}
-
-impl Histogram {
-    /// The share of the draws below the edges, in each bin, and above the edges.
-    pub fn cell_shares(&self) -> Vec<f64> {
-        let cells = [&[self.below], &self.counts[..], &[self.above]].concat();
-        let total = cells.iter().sum::<u64>() as f64;
-        cells.into_iter().map(|count| count as f64 / total).collect()
-    }
-}
-
-fn estimates(observables: &Observables, summary: &Summary) -> IndexMap<String, Estimate> {
-    let measured = observables.quantities.iter().zip(&summary.quantities).map(|(quantity, found)| {
-        let (sd, ess, rhat) = (Some(found.sd), Some(found.ess), Some(found.rhat));
-        (quantity.name.clone(), Estimate { mean: found.mean.value, mcse: found.mean.error, sd, ess, rhat })
-    });
-    let derived = observables.derived.iter().zip(&summary.derived);
-    let derived = derived.map(|(derived, mean)| {
-        (
-            derived.name.into(),
-            Estimate { mean: mean.value, mcse: mean.error, sd: None, ess: None, rhat: None },
-        )
-    });
-    measured.chain(derived).collect()
-}
-
-fn histograms(observables: &Observables, window: &Window) -> IndexMap<String, Histogram> {
-    let histogram = |index: usize| {
-        let (binning, cells) = (window.binnings[index], window.total_counts(index));
-        Histogram {
-            edges: binning.edges(),
-            counts: cells[1..=binning.bins].to_vec(),
-            below: cells[0],
-            above: cells[binning.bins + 1],
-        }
-    };
-    observables
-        .with_histograms()
-        .iter()
-        .enumerate()
-        .map(|(index, quantity)| (quantity.name.clone(), histogram(index)))
-        .collect()
 }

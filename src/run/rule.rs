@@ -2,6 +2,7 @@
 //!
 //! Every decision is taken at a step that follows from the plan and the draws, never from the clock.
 
+use super::disorder;
 use super::settings::{ESS_PER_CHAIN, LEAST_DRAWS, Settings, block_steps};
 use super::state::{Stage, State};
 use super::summary::Summary;
@@ -9,6 +10,7 @@ use super::verdict::{self, ESS_PER_BATCH, Problem};
 use super::window::Window;
 use crate::chains::{Binning, Model, Observables, Plan, Scale, Update};
 use crate::stats::MIN_UNITS;
+use rayon::prelude::*;
 
 /// The draws of the first window of an automatic warm-up. Each further one is twice as long.
 const FIRST_WINDOW: u64 = 32;
@@ -25,7 +27,8 @@ const MAX_AUTOMATIC_THIN: u64 = 16;
 /// What stays fixed through a run.
 pub struct Rule<'a> {
     pub model: &'a dyn Model,
-    pub observables: Observables,
+    /// One per temperature.
+    pub observables: Vec<Observables>,
     pub scale: Scale,
     pub settings: Settings,
     pub plan: Plan,
@@ -33,7 +36,31 @@ pub struct Rule<'a> {
 
 impl<'a> Rule<'a> {
     pub fn new(model: &'a dyn Model, settings: Settings, plan: Plan) -> Self {
-        Self { model, observables: model.observables(), scale: model.scale(), settings, plan }
+        let observables = (0..model.results()).map(|result| model.observables(result)).collect();
+        Self { model, observables, scale: model.tuned_scale(&plan.tuning), settings, plan }
+    }
+
+    /// The chains of each disorder sample.
+    pub fn sample_chains(&self) -> Option<usize> {
+        self.scale.samples.map(|samples| self.plan.chains / samples)
+    }
+
+    pub fn no_binnings(&self) -> Vec<Vec<Binning>> {
+        self.observables.iter().map(Observables::no_binnings).collect()
+    }
+
+    fn windows(&self, binnings: Vec<Vec<Binning>>, goal: u64, thin: u64) -> Vec<Window> {
+        let window = |(observables, binnings)| {
+            Window::new(
+                &self.plan,
+                self.scale.samples.is_some(),
+                observables,
+                binnings,
+                goal,
+                self.block_draws(thin),
+            )
+        };
+        self.observables.iter().zip(binnings).map(window).collect()
     }
 
     pub fn block_steps(&self) -> u64 {
@@ -55,13 +82,14 @@ impl<'a> Rule<'a> {
         let warmup = self.settings.warmup.or((self.plan.tuning.update == Update::Direct).then_some(0));
         let (stage, goal, binnings) = match warmup {
             Some(_) => (Stage::Sampling, self.settings.least_draws(), self.plan.binnings.clone()),
-            None => (Stage::Observing, FIRST_WINDOW, self.observables.no_binnings()),
+            None => (Stage::Observing, FIRST_WINDOW, self.no_binnings()),
         };
         State {
             stage,
             steps: 0,
             thin,
-            window: Window::new(&self.plan, &self.observables, binnings, goal, self.block_draws(thin)),
+            windows: self.windows(binnings, goal, thin),
+            swaps: Default::default(),
             window_start: warmup.unwrap_or(0),
             goal,
             gave_up: false,
@@ -71,38 +99,38 @@ impl<'a> Rule<'a> {
     }
 
     /// Starts a new window at the present step.
-    pub fn begin(&self, state: &mut State, stage: Stage, goal: u64, binnings: Vec<Binning>) {
-        state.window =
-            Window::new(&self.plan, &self.observables, binnings, goal, self.block_draws(state.thin));
+    pub fn begin(&self, state: &mut State, stage: Stage, goal: u64, binnings: Vec<Vec<Binning>>) {
+        (state.windows, state.swaps) = (self.windows(binnings, goal, state.thin), Default::default());
         (state.stage, state.goal, state.window_start) = (stage, goal, state.steps);
     }
 
     /// The plan's edges, or else edges around what warm-up has seen.
-    pub fn binnings(&self, seen: Option<&Summary>) -> Vec<Binning> {
-        if self.plan.binnings.is_empty() {
-            Summary::binnings(seen, &self.observables, self.settings.bins)
-        } else {
-            self.plan.binnings.clone()
+    pub fn binnings(&self, seen: &[Summary]) -> Vec<Vec<Binning>> {
+        if !self.plan.binnings.is_empty() {
+            return self.plan.binnings.clone();
         }
+        let around =
+            |(result, observables)| Summary::binnings(seen.get(result), observables, self.settings.bins);
+        self.observables.iter().enumerate().map(around).collect()
     }
 
     /// Decides what follows a full window of warm-up.
     pub fn after_observing(&self, state: &mut State) {
-        let summary = Summary::new(&self.observables, &state.window.sums);
-        let is_settled = summary.draws_per_unit >= SETTLED_ESS * summary.draws_per_ess
-            && summary.disagreement(0.01).is_none();
+        let summaries = self.summaries(state);
+        // Fewer chains than units are cut into twice as many batches as are needed.
+        let is_batched = self.plan.chains < MIN_UNITS && self.scale.samples.is_none();
+        let settled_ess = if is_batched { SETTLED_ESS / 2.0 } else { SETTLED_ESS };
+        let is_settled = summaries.iter().all(|summary| {
+            summary.draws_per_unit >= settled_ess * summary.draws_per_ess
+                && summary.disagreement(0.01 / summaries.len() as f64).is_none()
+        });
         let (steps_per_ess, next_steps) =
-            (summary.draws_per_ess * state.thin as f64, 2 * state.goal * state.thin);
+            (slowest(&summaries) * state.thin as f64, 2 * state.goal * state.thin);
         if self.settings.thin.is_none() && self.settings.draws.is_none() {
             state.thin = ((steps_per_ess / DRAWS_PER_ESS) as u64).clamp(1, MAX_AUTOMATIC_THIN);
         }
         if !is_settled && state.steps + next_steps <= self.patience() / WARMUP_PATIENCE {
-            return self.begin(
-                state,
-                Stage::Observing,
-                next_steps / state.thin,
-                self.observables.no_binnings(),
-            );
+            return self.begin(state, Stage::Observing, next_steps / state.thin, self.no_binnings());
         }
         state.gave_up = !is_settled;
         let needed = if is_settled {
@@ -110,38 +138,34 @@ impl<'a> Rule<'a> {
         } else {
             LEAST_DRAWS
         };
-        self.begin(
-            state,
-            Stage::Sampling,
-            self.settings.draws.unwrap_or(needed),
-            self.binnings(Some(&summary)),
-        );
+        self.begin(state, Stage::Sampling, self.settings.draws.unwrap_or(needed), self.binnings(&summaries));
     }
 
-    /// Decides what follows a full window of draws, given their summary.
-    pub fn after_sampling(&self, state: &mut State, summary: &Summary) {
+    /// Decides what follows a full window of draws, given their summaries.
+    pub fn after_sampling(&self, state: &mut State, summaries: &[Summary]) {
         let goal = state.goal;
         let longer =
-            self.draws_needed(summary.draws_per_ess, state.thin).clamp(goal + goal.div_ceil(2), 8 * goal);
+            self.draws_needed(slowest(summaries), state.thin).clamp(goal + goal.div_ceil(2), 8 * goal);
         let patience_left = if state.gave_up { 0 } else { self.patience().saturating_sub(state.steps) };
-        match verdict::problem(self, state, summary) {
-            Some(Problem::NotWarm(_) | Problem::WarmupTooShort(_))
-                if state.may_restart && patience_left > 0 =>
-            {
-                // What was sampled so far becomes warm-up.
-                self.begin(
-                    state,
-                    Stage::Sampling,
-                    self.settings.draws.unwrap_or(longer),
-                    state.window.binnings.clone(),
-                );
-            }
-            _ if self.settings.draws.is_some() => state.stage = Stage::Finished,
-            Some(Problem::TooShort(_) | Problem::NotWarm(_)) if patience_left > 0 => {
-                state.goal = longer.min(goal + patience_left.div_ceil(state.thin));
-            }
-            None if summary.ess < self.settings.target_ess(&self.scale) => state.goal = longer,
-            _ => state.stage = Stage::Finished,
+        let problems: Vec<_> = (0..)
+            .zip(summaries)
+            .map(|(result, summary)| verdict::problem(self, state, result, summary))
+            .collect();
+        let any = |is_kind: fn(&Problem) -> bool| patience_left > 0 && problems.iter().flatten().any(is_kind);
+        let lacks_ess = |(problem, summary): (&Option<Problem>, &Summary)| {
+            problem.is_none() && summary.ess < self.settings.target_ess(&self.scale)
+        };
+        if state.may_restart && any(|problem| !matches!(problem, Problem::TooShort(_))) {
+            // What was sampled so far becomes warm-up.
+            self.begin(state, Stage::Sampling, self.settings.draws.unwrap_or(longer), state.binnings());
+        } else if self.settings.draws.is_some() {
+            state.stage = Stage::Finished;
+        } else if any(|problem| !matches!(problem, Problem::WarmupTooShort(_))) {
+            state.goal = longer.min(goal + patience_left.div_ceil(state.thin));
+        } else if problems.iter().zip(summaries).any(lacks_ess) {
+            state.goal = longer;
+        } else {
+            state.stage = Stage::Finished;
         }
     }
 
@@ -153,7 +177,20 @@ impl<'a> Rule<'a> {
         ((ess * draws_per_ess) as u64).clamp(LEAST_DRAWS, Settings::MAX_STEPS / thin)
     }
 
-    pub fn summary(&self, state: &State) -> Summary {
-        Summary::new(&self.observables, &state.window.sums).with_ranks(&state.window.trace)
+    /// One per temperature.
+    pub fn summaries(&self, state: &State) -> Vec<Summary> {
+        let (sample_chains, is_warm) = (self.sample_chains(), state.stage != Stage::Observing);
+        let rare_draws = self.scale.rare_steps as f64 / state.thin as f64;
+        let summary = |(observables, window): (&Observables, &Window)| match sample_chains {
+            Some(chains) => disorder::summary(observables, &window.sums, chains),
+            None if is_warm => Summary::new(observables, &window.sums, rare_draws).with_ranks(&window.trace),
+            None => Summary::new(observables, &window.sums, rare_draws),
+        };
+        self.observables.par_iter().zip(&state.windows).map(summary).collect()
     }
+}
+
+/// The most draws per effective draw at any temperature.
+fn slowest(summaries: &[Summary]) -> f64 {
+    summaries.iter().map(|summary| summary.draws_per_ess).fold(0.0, f64::max)
 }

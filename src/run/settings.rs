@@ -22,6 +22,7 @@ const BLOCK_BYTES: usize = 16 << 20;
 /// How to run. Whatever is `None` is chosen from the model, never from the device.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Settings {
+    /// Per temperature and disorder sample.
     pub chains: Option<usize>,
     /// Steps discarded per chain. By default, until the chains have forgotten their starts.
     pub warmup: Option<u64>,
@@ -77,17 +78,18 @@ pub(crate) struct Extras {
     pub stored_chains: usize,
     pub stores_states: bool,
     pub groups: Option<usize>,
-    pub binnings: Option<Vec<Binning>>,
+    pub binnings: Option<Vec<Vec<Binning>>>,
     pub patience: Option<u64>,
 }
 
 /// Enough chains that each needs no more draws than its R-hat does, and more while a step of all
-/// of them costs under `spare_cost`. Fewer than [`MIN_UNITS`] only for the very largest models.
+/// of them costs under `spare_cost`. Only large models get fewer than [`MIN_UNITS`], and errors from batches.
 pub(crate) fn default_chains(scale: &Scale, ess: f64, spare_cost: u64) -> usize {
     let needed = ((ess / ESS_PER_CHAIN) as usize).min(1 << 17).next_power_of_two();
     let cheap = ((spare_cost / scale.step_cost) as usize).next_power_of_two().min(1024);
     let affordable = ((1 << 30) / scale.step_cost).max(1) as usize;
-    needed.max(cheap).max(MIN_UNITS).min(affordable).min(scale.max_chains)
+    let least = if scale.step_cost < LEAST_STEP_COST { MIN_UNITS } else { MIN_UNITS / 2 };
+    needed.max(cheap).max(least).min(affordable).min(scale.max_chains)
 }
 
 /// The most steps in one block.
@@ -115,7 +117,9 @@ impl Settings {
 
     /// Refuses settings that are out of range for this model.
     pub fn validate(&self, model: &dyn Model) -> Result<()> {
-        let max_chains = model.scale().max_chains.min(Self::MAX_CHAINS);
+        let scale = model.scale();
+        let max_chains =
+            scale.max_chains.min(Self::MAX_CHAINS / model.results()) / scale.samples.unwrap_or(1);
         let counts = [
             ("chains", self.chains.map(|chains| chains as u64), 1, max_chains as u64),
             ("warmup", self.warmup, 0, Self::MAX_STEPS),
@@ -155,22 +159,37 @@ impl Settings {
                 index < count,
                 "--shard is {index}/{count}, but shards are counted from 0 to one less than their number"
             );
-            let chains = self.chains_for(&model.scale());
+            let (option, shares) = scale
+                .samples
+                .map_or(("--chains", self.chains_for(&scale)), |samples| ("--disorder samples", samples));
             require!(
-                count <= chains,
-                "{count} shards need at least as many --chains, and there are {chains}"
+                count <= shares,
+                "{count} shards need at least as many {option}, and there are {shares}"
             );
         }
         Ok(())
     }
 
+    /// The chains at one temperature, of all disorder samples together.
     pub(crate) fn chains_for(&self, scale: &Scale) -> usize {
-        self.chains.unwrap_or_else(|| default_chains(scale, self.target_ess(scale), 1 << 16))
+        match scale.samples {
+            Some(samples) => {
+                samples
+                    * self.chains.unwrap_or(
+                        MIN_UNITS.min(scale.max_chains).div_ceil(samples).min(scale.max_chains / samples),
+                    )
+            }
+            None => self.chains.unwrap_or_else(|| default_chains(scale, self.target_ess(scale), 1 << 16)),
+        }
     }
 
-    pub(crate) fn own_chains(&self, chains: usize) -> Range<usize> {
-        let Shard { index, count } = self.shard.unwrap_or(Shard { index: 0, count: 1 });
-        index * chains / count..(index + 1) * chains / count
+    /// A shard takes whole samples.
+    pub(crate) fn own_chains(&self, model: &dyn Model) -> Range<usize> {
+        let scale = &model.scale();
+        let (Shard { index, count }, chains) =
+            (self.shard.unwrap_or(Shard { index: 0, count: 1 }), self.chains_for(scale));
+        let shares = scale.samples.unwrap_or(chains);
+        index * shares / count * (chains / shares)..(index + 1) * shares / count * (chains / shares)
     }
 
     /// The draws per chain that the run will make at least.
@@ -180,22 +199,26 @@ impl Settings {
 
     pub(super) fn plan(&self, model: &dyn Model, extras: &Extras) -> Result<Plan> {
         self.validate(model)?;
-        let (scale, observables, seed) = (model.scale(), model.observables(), self.seed_or_fresh());
-        let chains = self.chains_for(&scale);
-
+        let (seed, chains) = (self.seed_or_fresh(), self.chains_for(&model.scale()));
+        let tuning = model.tune(self.update, seed, chains)?;
+        let (scale, observables) = (model.tuned_scale(&tuning), model.observables(0));
         let (traced_chains, stored_chains) =
             (extras.traced_chains.unwrap_or(TRACED_CHAINS).min(chains), extras.stored_chains.min(chains));
-        let kept_bytes = traced_chains.max(stored_chains) * observables.histograms * size_of::<f64>();
+        let kept_bytes =
+            traced_chains.max(stored_chains) * model.results() * observables.histograms * size_of::<f64>();
         let bytes_per_draw = chains * scale.bytes_per_draw + kept_bytes;
         let known_in_advance = || {
             let binning = |quantity| Some(Binning::over(quantity, self.range.or(quantity.range)?, self.bins));
-            observables.with_histograms().iter().map(binning).collect()
+            Some(vec![
+                observables.with_histograms().iter().map(binning).collect::<Option<_>>()?;
+                model.results()
+            ])
         };
         Ok(Plan {
             seed,
             chains,
-            tuning: model.tune(self.update, seed)?,
-            own: self.own_chains(chains),
+            tuning,
+            own: self.own_chains(model),
             traced_chains,
             stored_chains,
             stores_states: extras.stores_states,

@@ -2,6 +2,7 @@
 
 use super::window::Window;
 use crate::Result;
+use crate::chains::{Binning, Swaps};
 use crate::error::require;
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +21,9 @@ pub struct State {
     /// Steps made per chain.
     pub steps: u64,
     pub thin: u64,
-    pub window: Window,
+    /// One per temperature.
+    pub windows: Vec<Window>,
+    pub swaps: Swaps,
     /// The step at which the window begins, which may lie ahead, and the draws that it is to hold.
     pub window_start: u64,
     pub goal: u64,
@@ -34,7 +37,15 @@ pub struct State {
 impl State {
     /// The draws of the run itself.
     pub fn draws(&self) -> u64 {
-        if self.stage == Stage::Observing { 0 } else { self.window.sums.draws() }
+        if self.stage == Stage::Observing { 0 } else { self.window_draws() }
+    }
+
+    pub fn window_draws(&self) -> u64 {
+        self.windows[0].sums.draws()
+    }
+
+    pub fn binnings(&self) -> Vec<Vec<Binning>> {
+        self.windows.iter().map(|window| window.binnings.clone()).collect()
     }
 
     /// Sets a new total. The draws of a finished run stay, whatever more of them show.
@@ -49,7 +60,8 @@ impl State {
 
     /// Adds the chains of the next shard, which must stand at the same step.
     pub fn append(&mut self, next: Self) {
-        self.window.append(next.window);
+        self.windows.iter_mut().zip(next.windows).for_each(|(window, next)| window.append(next));
+        self.swaps.add(&next.swaps);
         self.seconds += next.seconds;
     }
 }

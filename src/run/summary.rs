@@ -1,11 +1,12 @@
 //! Estimates and diagnostics of a window of draws.
 
+use super::disorder::Disorder;
 use crate::chains::{Binning, Derived, Observables, Quantity};
 use crate::stats::{MIN_UNITS, Mean, Sums, Trace, Units, rank_split_rhat, split_rhat};
 use rayon::prelude::*;
 
 /// An event that was never seen may still be expected up to three times (the rule of three).
-const UNSEEN_EVENTS: f64 = 3.0;
+pub(super) const UNSEEN_EVENTS: f64 = 3.0;
 
 /// One quantity, in the user's units. Whatever is undefined is NaN.
 pub struct Statistics {
@@ -26,10 +27,12 @@ pub struct Summary {
     pub draws_per_ess: f64,
     pub units: usize,
     pub draws_per_unit: f64,
+    pub disorder: Option<Disorder>,
 }
 
 impl Summary {
-    pub fn new(observables: &Observables, sums: &Sums) -> Self {
+    /// A rare state lasts for `rare_draws` draws.
+    pub fn new(observables: &Observables, sums: &Sums, rare_draws: f64) -> Self {
         let units = sums.units();
         let moments = units.means();
         let spread = |(index, quantity): (usize, &Quantity)| {
@@ -47,7 +50,7 @@ impl Summary {
         };
         let spreads: Vec<_> = observables.quantities.par_iter().enumerate().map(spread).collect();
         let ess = spreads.iter().map(|&(.., ess)| ess).fold(units.draws(), f64::min);
-        let unseen = |quantum: f64| UNSEEN_EVENTS * quantum / ess;
+        let unseen = |quantum: f64| UNSEEN_EVENTS * quantum / ess.min(units.draws() / rare_draws);
 
         let (half_chains, comparisons) = (sums.half_chains(), [sums.units_by_start(), sums.units_by_half()]);
         let statistics =
@@ -78,13 +81,19 @@ impl Summary {
             derived: observables
                 .derived
                 .iter()
-                .map(|derived| estimate(derived, &units).widened(unseen(derived.quantum)))
+                .map(|derived| estimate(derived, &units).widened(unseen((derived.quantum)(&moments))))
                 .collect(),
             ess,
             draws_per_ess: units.draws() / ess,
             units: units.len(),
             draws_per_unit: units.draws() / units.len() as f64,
+            disorder: None,
         }
+    }
+
+    /// Those of the quantities, and then of the derived ones.
+    pub fn means(&self) -> impl Iterator<Item = Mean> {
+        self.quantities.iter().map(|found| found.mean).chain(self.derived.iter().copied())
     }
 
     /// Raises each traced quantity's R-hat to its rank-normalised one, which sees trouble in the tails.
@@ -115,7 +124,7 @@ impl Summary {
     }
 }
 
-fn estimate(derived: &Derived, units: &Units) -> Mean {
+pub(super) fn estimate(derived: &Derived, units: &Units) -> Mean {
     let mean = units.jackknife(&derived.formula);
     if !derived.is_squared || mean.value.is_nan() {
         return mean;

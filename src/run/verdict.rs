@@ -25,11 +25,17 @@ pub enum Problem {
     WarmupTooShort(u64),
 }
 
-pub fn problem(rule: &Rule, state: &State, summary: &Summary) -> Option<Problem> {
+pub fn problem(rule: &Rule, state: &State, result: usize, summary: &Summary) -> Option<Problem> {
+    let quantities = &rule.observables[result].quantities;
     let too_short = |cause: String| Some(Problem::TooShort(cause));
-    let named = || rule.observables.quantities.iter().zip(&summary.quantities);
+    let named = || quantities.iter().zip(&summary.quantities);
     if summary.draws_per_unit < 4.0 || summary.units < MIN_UNITS {
         return too_short("there are too few draws to judge convergence".into());
+    }
+    if let Some(disorder) = summary.disorder.as_ref().filter(|disorder| disorder.unequilibrated().count() > 0)
+    {
+        let (stuck, all) = (disorder.unequilibrated().count(), disorder.ess.len());
+        return too_short(format!("{stuck} of {all} disorder samples did not equilibrate"));
     }
     if let Some((quantity, _)) = named().find(|(quantity, found)| quantity.quantum == 0.0 && found.sd == 0.0)
     {
@@ -55,8 +61,8 @@ pub fn problem(rule: &Rule, state: &State, summary: &Summary) -> Option<Problem>
             ));
         }
     }
-    if let Some(index) = summary.disagreement(FALSE_ALARMS) {
-        let name = &rule.observables.quantities[index].name;
+    if let Some(index) = summary.disagreement(FALSE_ALARMS / rule.observables.len() as f64) {
+        let name = &quantities[index].name;
         return Some(Problem::NotWarm(format!(
             "{name} differs between kinds of start, or between the halves of the run"
         )));
@@ -72,7 +78,14 @@ pub fn reason(rule: &Rule, problem: Option<&Problem>, summary: &Summary, ending:
         None if rule.settings.draws.is_none() && summary.ess < target => {
             format!("the chains agree, but stopped at an ESS of {:.0}, short of {target}", summary.ess)
         }
-        None => format!("R-hat is under {MAX_RHAT}, and the kinds of start and the halves of the run agree"),
+        None => {
+            let agreed = if summary.disorder.is_some() {
+                "every sample equilibrated, and"
+            } else {
+                "and the kinds of start and"
+            };
+            format!("R-hat is under {MAX_RHAT}, {agreed} the halves of the run agree")
+        }
         Some(Problem::TooShort(cause)) if rule.settings.shard.is_some() => {
             format!("{cause} in this shard alone; merge the shards")
         }

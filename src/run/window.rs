@@ -1,4 +1,4 @@
-//! Everything measured over one stretch of a run.
+//! Everything measured at one temperature, over one stretch of a run.
 
 use crate::chains::{Binning, Block, Observables, Plan};
 use crate::stats::{Sums, Trace};
@@ -19,6 +19,7 @@ pub struct Window {
 impl Window {
     pub fn new(
         plan: &Plan,
+        has_disorder: bool,
         observables: &Observables,
         binnings: Vec<Binning>,
         expected_draws: u64,
@@ -26,7 +27,13 @@ impl Window {
     ) -> Self {
         let cells = binnings.iter().map(Binning::cells).sum();
         Self {
-            sums: Sums::new(plan.own.len(), plan.chains, observables.columns(), expected_draws, block_draws),
+            sums: Sums::new(
+                plan.own.len(),
+                Sums::capacity(plan.chains, has_disorder),
+                observables.columns(),
+                expected_draws,
+                block_draws,
+            ),
             trace: Trace::new(plan.own_among(plan.traced_chains), plan.traced_chains, observables.histograms),
             binnings,
             counts: vec![0; plan.groups * cells],

@@ -24,16 +24,19 @@ pub struct Sums {
 }
 
 impl Sums {
+    /// The segments that give a run of so many chains enough units. A disorder sample needs several by itself.
+    pub fn capacity(all_chains: usize, has_disorder: bool) -> usize {
+        (2 * MIN_UNITS.div_ceil(all_chains)).max(if has_disorder { 16 } else { 4 })
+    }
+
     /// Sums whose segments come out equal after `expected_draws`, and start no longer than `longest_block`.
-    /// They are of `chains` out of `all_chains`, and are cut as those of all would be.
     pub fn new(
         chains: usize,
-        all_chains: usize,
+        capacity: usize,
         columns: usize,
         expected_draws: u64,
         longest_block: u64,
     ) -> Self {
-        let capacity = (2 * MIN_UNITS.div_ceil(all_chains)).max(4);
         let mut segment_length = expected_draws.div_ceil(capacity as u64).max(1);
         while segment_length > longest_block {
             segment_length = segment_length.div_ceil(2);
@@ -88,22 +91,30 @@ impl Sums {
 
     /// The independent units of the whole run.
     pub fn units(&self) -> Units {
-        self.gather(&self.segments, self.is_batched(), |_| true)
+        self.gather(&self.segments, self.is_batched(), 0..self.chains)
     }
 
     /// The units of even and of odd chains, which start in different ways.
     pub fn units_by_start(&self) -> [Units; 2] {
-        [0, 1].map(|kind| self.gather(&self.segments, self.is_batched(), |chain| chain % 2 == kind))
+        [0, 1].map(|kind| self.gather(&self.segments, self.is_batched(), (kind..self.chains).step_by(2)))
     }
 
     /// The units of the first and of the second half of the run.
     pub fn units_by_half(&self) -> [Units; 2] {
-        self.halves().map(|half| self.gather(half, self.is_batched(), |_| true))
+        self.halves().map(|half| self.gather(half, self.is_batched(), 0..self.chains))
     }
 
     /// Each half of each chain.
     pub fn half_chains(&self) -> [Units; 2] {
-        self.halves().map(|half| self.gather(half, false, |_| true))
+        self.halves().map(|half| self.gather(half, false, 0..self.chains))
+    }
+
+    /// The batches of each sample of so many consecutive chains.
+    pub fn samples(&self, chains: usize) -> Vec<Units> {
+        (0..self.chains)
+            .step_by(chains)
+            .map(|first| self.gather(&self.segments, true, first..first + chains))
+            .collect()
     }
 
     fn halves(&self) -> [&[Segment]; 2] {
@@ -112,10 +123,15 @@ impl Sums {
         [first, second]
     }
 
-    fn gather(&self, segments: &[Segment], batched: bool, include: impl Fn(usize) -> bool) -> Units {
+    fn gather(
+        &self,
+        segments: &[Segment],
+        batched: bool,
+        chains: impl Iterator<Item = usize> + Clone,
+    ) -> Units {
         let mut units = Units::new(self.columns);
         for batch in segments.chunks(if batched { 1 } else { self.capacity }) {
-            for chain in (0..self.chains).filter(|&chain| include(chain)) {
+            for chain in chains.clone() {
                 let columns = chain * self.columns..(chain + 1) * self.columns;
                 units.push(batch.iter().map(|segment| (segment.draws, &segment.sums[columns.clone()])));
             }
@@ -138,7 +154,7 @@ mod tests {
     #[test]
     fn memory_is_bounded_and_no_draw_is_lost() {
         for chains in [1, 5, 32] {
-            let mut sums = Sums::new(chains, chains, 1, 100, 7);
+            let mut sums = Sums::new(chains, Sums::capacity(chains, false), 1, 100, 7);
             while sums.draws() < 100_000 {
                 let draws = sums.room().min(7);
                 sums.add(draws, vec![2.0 * draws as f64; chains]);

@@ -8,7 +8,7 @@ use super::variables::Contents;
 use crate::chains::{Plan, Snapshot};
 use crate::error::require;
 use crate::run::State;
-use crate::{DeviceInfo, Error, Preview, Result, Run, Settings};
+use crate::{Detail, DeviceInfo, Error, Result, Run, Settings};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -39,7 +39,7 @@ pub struct Header {
     pub devices: Vec<DeviceInfo>,
     /// None in warm-up.
     pub run: Option<Run>,
-    pub preview: Preview,
+    pub details: Vec<Detail>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -146,7 +146,7 @@ impl Header {
     }
 
     pub fn set_run(&mut self, mut run: Option<Run>) {
-        self.preview = run.as_mut().map(|run| std::mem::take(&mut run.preview)).unwrap_or_default();
+        self.details = run.as_mut().map(|run| std::mem::take(&mut run.details)).unwrap_or_default();
         (self.draws, self.run) = (run.as_ref().map_or(0, |run| run.draws), run);
     }
 
@@ -163,7 +163,7 @@ impl Header {
                 folder.display()
             ))
         })?;
-        Ok(Run { preview: self.preview, ..run })
+        Ok(Run { details: self.details, ..run })
     }
 
     /// The first thing in which another run differs, as the command line names it, with both values.

@@ -57,12 +57,12 @@ impl Chunk {
     }
 
     fn copy(&mut self, draws: &Draws, first: usize, count: usize) {
-        let (size, columns, width) = (self.variable.bytes(), &self.variable.columns[..], draws.quantities);
+        let (size, columns, width) = (self.variable.bytes(), &self.variable.columns[..], draws.width);
         for (chain, row) in self.bytes.chunks_mut(self.length * size).enumerate() {
             let (target, start) =
                 (&mut row[self.filled * size..][..count * size], chain * draws.count + first);
             if columns.is_empty() {
-                target.copy_from_slice(bytemuck::cast_slice(&draws.spins[start * size..][..count * size]));
+                target.copy_from_slice(&draws.states[start * size..][..count * size]);
                 continue;
             }
             let (target, values) =

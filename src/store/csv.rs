@@ -1,4 +1,4 @@
-//! Plain draws as CSV: one row per draw of each chain, in the order in which they are made.
+//! Plain draws as CSV: one row per draw, chain and temperature, in the order in which they are made.
 
 use super::files::{Partial, cannot_write};
 use super::record::Sink;
@@ -14,9 +14,10 @@ use std::path::Path;
 /// An estimate, for the check that a run will fit.
 pub fn bytes_per_draw(contents: &Contents) -> u64 {
     let width = |variable: &super::variables::Variable| {
-        variable.elements() * if variable.is_state() { 3 } else { 20 }
+        variable.elements() * (5 * variable.element_bytes).div_ceil(2)
     };
-    (contents.chains.len() * (12 + contents.variables.iter().map(width).sum::<usize>())) as u64
+    (contents.chains.len()
+        * (12 + 30 * contents.betas.len() + contents.variables.iter().map(width).sum::<usize>())) as u64
 }
 
 pub struct CsvSink {
@@ -24,7 +25,10 @@ pub struct CsvSink {
     partial: Partial,
     titles: Vec<String>,
     columns: Vec<Column>,
+    betas: Vec<f64>,
+    /// Those of one state at one temperature, and the bytes of each.
     sites: usize,
+    spin_bytes: usize,
     chains: Range<usize>,
     draws: u64,
 }
@@ -32,19 +36,31 @@ pub struct CsvSink {
 impl CsvSink {
     pub fn create(path: &Path, contents: &Contents) -> Result<Self> {
         let (quantities, state) = contents.as_table();
-        let (columns, sites) =
-            (quantities.map_or(Vec::new(), |table| table.columns), state.map_or(0, |state| state.elements()));
-        let names = columns.iter().map(|column| spreadsheet_text(&column.name));
+        let (betas, results) = (contents.betas.clone(), contents.betas.len().max(1));
+        let columns = quantities.map_or(Vec::new(), |table| table.columns);
+        let (sites, spin_bytes) =
+            state.map_or((0, 1), |state| (state.elements() / results, state.element_bytes));
+        let names = columns.iter().step_by(results).map(|column| spreadsheet_text(&column.name));
         let titles = ["chain".into(), "draw".into()]
             .into_iter()
+            .chain(betas.first().map(|_| "beta".into()))
             .chain(names)
             .chain((1..=sites).map(|site| format!("state[{site}]")))
             .collect();
         let partial = Partial::create(path)?;
         let file = partial.file.try_clone().map_err(cannot_write(path))?;
         let writer = csv::WriterBuilder::new().has_headers(false).buffer_capacity(1 << 20).from_writer(file);
-        let mut sink =
-            Self { writer, partial, titles, columns, sites, chains: contents.chains.clone(), draws: 0 };
+        let mut sink = Self {
+            writer,
+            partial,
+            titles,
+            columns,
+            betas,
+            sites,
+            spin_bytes,
+            chains: contents.chains.clone(),
+            draws: 0,
+        };
         sink.begin().map_err(cannot_write(path))?;
         Ok(sink)
     }
@@ -60,17 +76,34 @@ impl CsvSink {
 
 impl Sink for CsvSink {
     fn write(&mut self, draws: &Draws) -> Result<()> {
-        let mut values = Vec::new();
+        let (mut values, mut whole_spins, mut real_spins) = (Vec::new(), Vec::new(), Vec::new());
+        let results = self.betas.len().max(1);
+        let state_bytes = results * self.sites * self.spin_bytes;
         for draw in 0..draws.count {
-            for (index, chain) in self.chains.clone().enumerate() {
+            for (index, result) in (0..self.chains.len() * results).map(|row| (row / results, row % results))
+            {
                 let row = index * draws.count + draw;
-                values.clear();
-                values.extend(
-                    self.columns
-                        .iter()
-                        .map(|column| column.value(draws.values[row * draws.quantities + column.index])),
-                );
-                let record = (chain, self.draws, &values, &draws.spins[row * self.sites..][..self.sites]);
+                let columns = self.columns.iter().skip(result).step_by(results);
+                let quantities =
+                    columns.map(|column| column.value(draws.values[row * draws.width + column.index]));
+                values.splice(.., self.betas.get(result).copied().into_iter().chain(quantities));
+                let state = &draws.states[row * state_bytes..][..state_bytes];
+                if self.spin_bytes == 1 {
+                    whole_spins
+                        .splice(.., state.iter().skip(result).step_by(results).map(|&spin| spin as i8));
+                } else {
+                    real_spins.splice(
+                        ..,
+                        state
+                            .as_chunks()
+                            .0
+                            .iter()
+                            .skip(result)
+                            .step_by(results)
+                            .map(|&spin| f32::from_le_bytes(spin)),
+                    );
+                }
+                let record = (self.chains.start + index, self.draws, &values, &whole_spins, &real_spins);
                 self.writer
                     .serialize(record)
                     .map_err(|error| cannot_write(&self.partial.target)(error.into()))?;

@@ -40,7 +40,7 @@ pub fn merge(shards: &[impl AsRef<Path>], out: &Path, may_replace: bool) -> Resu
     folder.clear_except(zarr::GROUP_FILE)?;
     copy_draws(&shards, out, &mut header)?;
     checkpoint::write(out, &header, &Body { state: &body.state, snapshot: body.snapshot })?;
-    zarr::publish(out, &header)?;
+    super::publish::publish(out, &header)?;
     header.into_run(out)
 }
 
@@ -128,9 +128,17 @@ fn joined(shards: &[(&Path, Header)]) -> Result<(Header, Body)> {
         Settings { draws: header.total_draws, ..header.settings.clone() },
         header.plan.clone(),
     );
-    let mut run =
-        Run::new(&rule, &body.state, &rule.summary(&body.state), Ending::Finished, header.devices[0].clone());
-    run.preview.picture = header.preview.picture.take();
+    let mut run = Run::new(
+        &rule,
+        &body.state,
+        &rule.summaries(&body.state),
+        Ending::Finished,
+        header.devices[0].clone(),
+    );
+    run.details
+        .iter_mut()
+        .zip(&mut header.details)
+        .for_each(|(detail, first)| detail.picture = first.picture.take());
     header.set_run(Some(run));
     Ok((header, body))
 }

@@ -8,6 +8,7 @@ mod files;
 mod folder;
 mod merge;
 mod npy;
+mod publish;
 mod record;
 mod run_sink;
 mod variables;
@@ -93,13 +94,13 @@ pub fn total_draws(path: &Path) -> Result<Option<u64>> {
 /// Like [`crate::sample_with_progress`], and streams the run to disk.
 ///
 /// ```
-/// use metrogpu::{Destination, Device, Ising, Settings};
+/// use metrogpu::{Destination, Device, SpinModel, Settings};
 /// use std::ops::ControlFlow::Continue;
 ///
 /// # let folder = tempfile::tempdir().unwrap();
 /// # let path = folder.path().join("run.zarr");
 /// let to = Destination { path, ..Destination::default() };
-/// let run = metrogpu::sample_to(&Ising::default(), &Settings::default(), &Device::cpu(), &to, &mut |_| Continue(()))?;
+/// let run = metrogpu::sample_to(&SpinModel::default(), &Settings::default(), &Device::cpu(), &to, &mut |_| Continue(()))?;
 /// assert_eq!(metrogpu::open(&to.path)?.results, run.results);
 /// # Ok::<(), metrogpu::Error>(())
 /// ```
@@ -183,7 +184,7 @@ fn continue_run(folder: Folder, how: &Continuation, device: &Device, monitor: Mo
     zarr::verify(&path, &header)?;
     if body.state.stage == Stage::Finished {
         // The run may have been killed between its last checkpoint and this.
-        zarr::publish(&path, &header)?;
+        publish::publish(&path, &header)?;
         return header.into_run(&path);
     }
     let bytes_per_draw = header.contents.bytes_per_draw();
@@ -207,7 +208,7 @@ pub fn open(path: &Path) -> Result<Run> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{DeviceChoice, Ising, sample};
+    use crate::{DeviceChoice, SpinModel, sample};
     use std::ops::ControlFlow::Continue;
 
     #[test]
@@ -220,7 +221,8 @@ mod tests {
         };
         let settings =
             Settings { seed: Some(1), warmup: Some(100), draws: Some(1000), ..Settings::default() };
-        let (ising, device) = (Ising::new([8, 8], 0.3).unwrap(), Device::open(&DeviceChoice::Gpu).unwrap());
+        let (ising, device) =
+            (SpinModel::ising([8, 8], 0.3).unwrap(), Device::open(&DeviceChoice::Gpu).unwrap());
         let lost = sample_to(&ising, &settings, &device, &to, &mut |progress| {
             if progress.steps > 400 {
                 device.gpu.as_ref().unwrap().lose();

@@ -108,10 +108,10 @@ impl Array {
         let length = chunk.filled * self.draw_bytes as usize;
         let pieces: Vec<&[u8]> = if self.is_fortran {
             self.transposed.resize(length * self.regions as usize, 0);
-            if chunk.variable.is_state() {
-                transpose::<1>(chunk, &mut self.transposed)
-            } else {
-                transpose::<8>(chunk, &mut self.transposed)
+            match chunk.variable.element_bytes {
+                1 => transpose::<1>(chunk, &mut self.transposed),
+                4 => transpose::<4>(chunk, &mut self.transposed),
+                _ => transpose::<8>(chunk, &mut self.transposed),
             }
             self.transposed.chunks(length.max(1)).collect()
         } else {

@@ -53,7 +53,7 @@ impl RunSink {
             draws: 0,
             devices: vec![driver.device.clone()],
             run: None,
-            preview: Default::default(),
+            details: Vec::new(),
         };
         // First, so that the folder is at all times the old run or the new one.
         checkpoint::write(folder.path(), &header, &Body { state: &driver.state, snapshot: None })?;
@@ -75,7 +75,7 @@ impl RunSink {
     }
 
     fn open(folder: Folder, header: Header, every: Option<Duration>) -> Result<Self> {
-        zarr::publish(folder.path(), &header)?;
+        super::publish::publish(folder.path(), &header)?;
         let last_chunk = |(index, (variable, chunks)): (usize, (&Variable, &Chunks))| {
             let (chains, length) = (header.contents.chains.len(), chunks.length as u64);
             if header.draws.is_multiple_of(length) || chains == 0 {
@@ -133,7 +133,7 @@ impl Sink for RunSink {
         let body = Body { state: &driver.state, snapshot: Some(driver.snapshot()?) };
         self.writer.sync(&self.header.contents.variables)?;
         checkpoint::write(self.folder.path(), &self.header, &body)?;
-        zarr::publish(self.folder.path(), &self.header)?;
+        super::publish::publish(self.folder.path(), &self.header)?;
 
         let by_age = (self.began.elapsed() / 10).clamp(LEAST_INTERVAL, LONGEST_INTERVAL);
         self.interval = self.every.unwrap_or(by_age.max(INTERVALS_PER_COST * began.elapsed()));

@@ -13,6 +13,8 @@ const STATE: &str = "state";
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Contents {
     pub variables: Vec<Variable>,
+    /// In a scan, every variable has a last dimension along these. Otherwise there are none.
+    pub betas: Vec<f64>,
     /// The chains stored by the whole run, and those of them that are stored here.
     pub all_chains: usize,
     pub chains: Range<usize>,
@@ -23,8 +25,10 @@ pub struct Contents {
 pub struct Variable {
     pub name: String,
     pub shape: Vec<usize>,
-    /// One per element, as f64. With none, the elements are spins, as i8.
+    /// One per element. With none, the elements are spins.
     pub columns: Vec<Column>,
+    /// 1 for i8, 4 for f32 and 8 for f64.
+    pub element_bytes: usize,
 }
 
 /// A quantity, which the chains return as (value − offset) / scale.
@@ -53,29 +57,33 @@ impl Variable {
 
     /// Those of one draw of one chain.
     pub fn bytes(&self) -> usize {
-        self.elements() * if self.is_state() { 1 } else { size_of::<f64>() }
+        self.elements() * self.element_bytes
     }
 
     /// In the notation that NumPy and Zarr share.
     pub fn data_type(&self) -> &'static str {
-        if self.is_state() { "|i1" } else { "<f8" }
+        match self.element_bytes {
+            1 => "|i1",
+            4 => "<f4",
+            _ => "<f8",
+        }
     }
 
-    /// A vector, or a scalar if there is one column.
-    pub fn of_columns(name: &str, columns: Vec<Column>) -> Self {
-        let shape = if columns.len() == 1 { Vec::new() } else { vec![columns.len()] };
-        Self { name: name.into(), shape, columns }
+    /// A vector, or a scalar if there is one quantity, at so many temperatures.
+    fn of_columns(name: &str, columns: Vec<Column>, results: usize) -> Self {
+        let shape = [columns.len() / results, results].into_iter().filter(|&size| size > 1).collect();
+        Self { name: name.into(), shape, columns, element_bytes: size_of::<f64>() }
     }
 }
 
 impl Contents {
     pub fn choose(model: &dyn Model, settings: &Settings, to: &Destination) -> Result<Self> {
-        let observables = model.observables();
-        let columns = columns(&observables);
-        let state = observables.spin_shape.map(|shape| Variable {
+        let (columns, results) = (columns(model), model.results());
+        let state = model.observables(0).state.map(|state| Variable {
             name: STATE.into(),
-            shape: shape.into(),
+            shape: state.shape.into_iter().chain((results > 1).then_some(results)).collect(),
             columns: Vec::new(),
+            element_bytes: if state.is_real { size_of::<f32>() } else { 1 },
         });
         require!(
             state.is_some() || !to.save_states,
@@ -83,12 +91,13 @@ impl Contents {
         );
 
         let arrays = columns.chunk_by(|a, b| array_name(a) == array_name(b));
-        let arrays: Vec<_> =
-            arrays.map(|columns| Variable::of_columns(array_name(&columns[0]), columns.into())).collect();
+        let arrays: Vec<_> = arrays
+            .map(|columns| Variable::of_columns(array_name(&columns[0]), columns.into(), results))
+            .collect();
         let find = |name: &String| {
-            let element = columns.iter().find(|column| column.name == *name);
+            let element = columns.chunks(results).find(|columns| columns[0].name == *name);
             let whole = arrays.iter().chain(&state).find(|variable| variable.name == *name).cloned();
-            whole.or(element.map(|column| Variable::of_columns(name, vec![column.clone()]))).ok_or_else(
+            whole.or(element.map(|columns| Variable::of_columns(name, columns.into(), results))).ok_or_else(
                 || {
                     let known: Vec<&str> =
                         arrays.iter().chain(&state).map(|variable| variable.name.as_str()).collect();
@@ -113,8 +122,9 @@ impl Contents {
         require!(to.keep_chains != Some(0), "--keep-chains is 0, but must be at least 1");
 
         let chains = settings.chains_for(&model.scale());
-        let (all_chains, own) = (to.keep_chains.unwrap_or(chains).min(chains), settings.own_chains(chains));
-        Ok(Self { variables, all_chains, chains: own.start.min(all_chains)..own.end.min(all_chains) })
+        let (all_chains, own) = (to.keep_chains.unwrap_or(chains).min(chains), settings.own_chains(model));
+        let betas = if results > 1 { model.betas().into() } else { Vec::new() };
+        Ok(Self { variables, betas, all_chains, chains: own.start.min(all_chains)..own.end.min(all_chains) })
     }
 
     pub fn has_states(&self) -> bool {
@@ -129,21 +139,20 @@ impl Contents {
     pub fn as_table(&self) -> (Option<Variable>, Option<Variable>) {
         let columns: Vec<Column> =
             self.variables.iter().flat_map(|variable| variable.columns.clone()).collect();
-        let quantities = (!columns.is_empty()).then(|| Variable::of_columns("draws", columns));
+        let quantities =
+            (!columns.is_empty()).then(|| Variable::of_columns("draws", columns, self.betas.len().max(1)));
         (quantities, self.variables.iter().find(|variable| variable.is_state()).cloned())
     }
 }
 
-fn columns(observables: &Observables) -> Vec<Column> {
-    let quantities = observables.with_histograms().iter().enumerate();
-    quantities
-        .map(|(index, quantity)| Column {
-            name: quantity.name.clone(),
-            index,
-            offset: quantity.offset,
-            scale: quantity.scale,
-        })
-        .collect()
+/// By quantity, then temperature.
+fn columns(model: &dyn Model) -> Vec<Column> {
+    let all: Vec<Observables> = (0..model.results()).map(|result| model.observables(result)).collect();
+    let column = |index: usize| {
+        let quantity = &all[index % all.len()].quantities[index / all.len()];
+        Column { name: quantity.name.clone(), index, offset: quantity.offset, scale: quantity.scale }
+    };
+    (0..all.len() * all[0].histograms).map(column).collect()
 }
 
 /// `x` for `x[2]`.

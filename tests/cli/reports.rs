@@ -3,7 +3,7 @@
 use crate::finish;
 use crate::scratch::Scratch;
 use metrogpu::report::{csv_table, runs_page};
-use metrogpu::{Device, Ising, Settings, sample};
+use metrogpu::{Device, Settings, SpinModel, sample};
 use std::fs;
 
 /// The page, after requiring that it loads nothing and holds no undefined number.
@@ -22,6 +22,8 @@ fn a_page_has_the_verdict_and_a_plot_of_everything() {
         ("sample ising --size 8x8", 0, "Converged", 7),
         ("sample ising --size 2x2 --beta 9 --warmup 0 --draws 1 --chains 1 --bins 1", 3, "NOT CONVERGED", 7),
         ("check ising --size 4x4", 0, "PASSED", 10),
+        ("sample potts --size 3x3 --beta 0.5,1", 0, "against temperature", 15),
+        ("sample spin-glass --size 3x3 --disorder 4", 0, "Tempering", 7),
     ] {
         scratch.json(&format!("{line} --seed 1 --report page.html --force"), status);
         let page = page(&scratch, "page.html");
@@ -58,7 +60,8 @@ fn show_gives_a_row_per_model_and_temperature() {
 
 #[test]
 fn names_and_labels_stay_text() {
-    let mut run = sample(&Ising::new([4, 4], 0.4).unwrap(), &Settings::default(), &Device::cpu()).unwrap();
+    let mut run =
+        sample(&SpinModel::ising([4, 4], 0.4).unwrap(), &Settings::default(), &Device::cpu()).unwrap();
     let (script, outcome) = ("</text><script>alert(1)</script>", &mut run.results[0]);
     outcome.estimates.insert("=1+1".into(), outcome.estimates["energy"]);
     outcome.estimates.insert(script.into(), outcome.estimates["energy"]);

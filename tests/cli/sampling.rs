@@ -66,6 +66,35 @@ fn bare_checks_pass() {
 }
 
 #[test]
+fn every_lattice_model_passes_its_check() {
+    for model in [
+        "ising --size 5x3 --update cluster --temperature 2:3:3",
+        "ising --size 3x3 --geometry honeycomb --coupling -1 --field 0.3 --boundary open",
+        "ising --size 4x4 --geometry triangular --coupling -1 --beta 1.5 --update tempering",
+        "spin-glass --size 3x3x2 --disorder 32 --beta 1 --update tempering",
+        "potts --size 3x3 --beta 1",
+        "xy --size 16 --beta 1",
+        "xy --size 2x2 --boundary open --beta 3 --update tempering",
+    ] {
+        let check = json_of(&format!("check {model} --seed 1"), 0);
+        let names: Vec<_> =
+            check["tests"].as_array().unwrap().iter().map(|test| test["name"].as_str().unwrap()).collect();
+        assert!(names.iter().any(|name| name.starts_with("mean of specific_heat: GPU vs exact")), "{model}");
+        assert_eq!(names[2].starts_with("same bits"), !model.starts_with("xy"));
+    }
+}
+
+#[test]
+fn a_scan_has_a_row_for_each_temperature_in_the_order_given() {
+    let run = json_of("sample potts --size 4x4 --temperature 2.5:2:6 --seed 1", 0);
+    let betas: Vec<f64> =
+        run["results"].as_array().unwrap().iter().map(|result| result["beta"].as_f64().unwrap()).collect();
+    assert_eq!(betas, [2.5, 2.4, 2.3, 2.2, 2.1, 2.0].map(f64::recip));
+    let (text, _) = finish(&mut command("sample ising --size 4x4 --temperature 3,2 --seed 1"), 0);
+    assert!(text.contains("2 temperatures from 3 to 2") && text.contains("\n3  0.3333333"), "{text}");
+}
+
+#[test]
 fn exact_gives_means_and_the_cdf() {
     let result = &json_of("exact mixture --means 2 --sds 3 --range -1:5 --bins 2", 0)["results"][0];
     assert_eq!(result["estimates"], json!({"x": {"mean": 2.0}, "weight[1]": {"mean": 1.0}}));
@@ -122,11 +151,25 @@ fn bad_options_get_status_2_and_their_cause() {
         ("sample mixture --ess 0", "--ess"),
         ("sample mixture --time-limit soon", "90s"),
         ("sample mixture --device 99", "metrogpu devices"),
-        ("sample ising --size 5x4", "even"),
+        ("sample ising --size 2x2x2x2", "1 to 3 sides"),
+        ("sample ising --size 8 --geometry honeycomb", "two sides"),
+        ("sample ising --beta 0.1:0.2", "FROM:TO:COUNT"),
+        ("sample ising --beta 0.1:0.2:1e9", "limit of 1000"),
+        ("sample ising --temperature 2,3,2", "given twice"),
+        ("sample ising --coupling nan", "coupling is NaN"),
+        ("sample ising --field 0.1 --update cluster", "without a field"),
+        ("sample ising --size 3x3 --coupling -1 --update cluster", "without frustration"),
+        ("sample ising --size 4096x4096 --update tempering", "limit"),
+        ("sample spin-glass --update cluster", "without frustration"),
+        ("sample spin-glass --disorder 0", "--disorder is 0"),
+        ("sample potts --q 1", "q is 1"),
+        ("sample potts --update gibbs", "no --update gibbs"),
+        ("sample xy --update cluster", "Ising and Potts"),
+        ("exact potts", "no exact answer within reach"),
         ("sample ising --size 0x4", "positive"),
-        ("sample ising --size 64", "64x64"),
+        ("sample ising --size 64by64", "64x64"),
         ("sample ising --size 99999999998x99999999998", "limit"),
-        ("sample ising --size 32768x32768 --chains 100", "limit of 16"),
+        ("sample ising --size 32768x32768 --chains 200", "limit of 128"),
         ("sample ising --beta -1", "beta is -1"),
         ("sample ising --beta nan", "NaN"),
         ("sample ising --temperature 0", "temperature is 0"),

@@ -71,7 +71,8 @@ impl Scratch {
         let array: Value = serde_json::from_slice(&fs::read(folder.join(".zarray")).unwrap()).unwrap();
         let [shape, chunk]: [Vec<usize>; 2] =
             ["shape", "chunks"].map(|key| serde_json::from_value(array[key].clone()).unwrap());
-        let draw_bytes = shape[2..].iter().product::<usize>() * if array["dtype"] == "<f8" { 8 } else { 1 };
+        let draw_bytes = shape[2..].iter().product::<usize>()
+            * array["dtype"].as_str().unwrap()[2..].parse::<usize>().unwrap();
         let mut chains = vec![Vec::new(); shape[0]];
         for index in 0..shape[1].div_ceil(chunk[1]) {
             let bytes = fs::read(folder.join(format!("0.{index}{}", ".0".repeat(shape.len() - 2)))).unwrap();

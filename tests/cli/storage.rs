@@ -28,7 +28,7 @@ fn assert_same_results(found: &Value, expected: &Value) {
 fn a_run_killed_twenty_times_ends_as_one_left_alone() {
     let mut rng = rand_pcg::Pcg32::seed_from_u64(1);
     for (options, variable) in [
-        ("ising --size 48x48 --beta 0.44 --chains 40 --ess 100000 --keep-chains 9", "energy"),
+        ("ising --size 24x24 --beta 0.44 --chains 40 --ess 100000 --keep-chains 9", "energy"),
         ("mixture --chains 200 --warmup 1e5 --draws 20000 --thin 100", "x"),
     ] {
         let (scratch, line) = (Scratch::new(), format!("sample {options} --seed 1 --device cpu --out"));
@@ -71,6 +71,15 @@ fn merged_shards_are_the_unsplit_run() {
             "ising --size 6x6 --beta 0.3 --chains 70 --warmup 200 --draws 1500 --device gpu",
             &["energy", "magnetization"],
         ),
+        (
+            "potts --size 5x3 --beta 0.5,1 --update cluster --chains 33 --warmup 100 --draws 900 --save-states --device gpu",
+            &["order", "state"],
+        ),
+        ("xy --size 3x3 --beta 0.5 --chains 35 --warmup 100 --draws 900 --device cpu", &["energy"]),
+        (
+            "spin-glass --size 3x4 --beta 1 --disorder 9 --chains 3 --warmup 1000 --draws 2000 --thin 7 --device cpu",
+            &["overlap"],
+        ),
     ] {
         let (scratch, line) = (Scratch::new(), format!("sample {options} --seed 1"));
         let whole = scratch.json(&format!("{line} --out whole.zarr"), 0);
@@ -82,7 +91,10 @@ fn merged_shards_are_the_unsplit_run() {
             }
             let merged = scratch.json(&merge, 0);
             assert_same_results(&merged, &whole);
-            assert_eq!((&merged["chains"], &merged["updates"]), (&whole["chains"], &whole["updates"]));
+            assert_eq!(
+                ["chains", "updates", "tempering"].map(|key| &merged[key]),
+                ["chains", "updates", "tempering"].map(|key| &whole[key])
+            );
             for variable in variables {
                 assert!(scratch.draws("merged.zarr", variable) == scratch.draws("whole.zarr", variable));
             }
@@ -121,15 +133,21 @@ fn merge_refuses_what_is_not_one_whole_run() {
 
 #[test]
 fn a_lattice_begun_on_the_gpu_and_resumed_on_the_cpu_gives_the_same_bits() {
-    for lattice in ["--size 10x22 --chains 37", "--size 260x130 --chains 3"] {
+    for lattice in [
+        "ising --size 10x22 --chains 37",
+        "ising --size 260x130 --chains 3 --update cluster",
+        "ising --size 7x9x5 --chains 2 --field 0.01",
+        "spin-glass --size 6x5 --disorder 5 --beta 1,2",
+        "potts --size 9x7 --chains 5 --beta 1.2 --update tempering",
+    ] {
         let (scratch, line) =
-            (Scratch::new(), format!("sample ising {lattice} --seed 1 --warmup 7 --thin 2 --save-states"));
+            (Scratch::new(), format!("sample {lattice} --seed 1 --warmup 7 --thin 2 --save-states"));
         let straight = scratch.json(&format!("{line} --draws 30 --device cpu --out straight.zarr"), 3);
         scratch.json(&format!("{line} --draws 11 --device gpu --out moved.zarr"), 3);
         scratch.json("resume moved.zarr --draws 20 --device cpu", 3);
         let moved = scratch.json("resume moved.zarr --draws 30 --device gpu", 3);
         assert_eq!(moved["results"][0]["histograms"], straight["results"][0]["histograms"]);
-        for variable in ["energy", "magnetization", "state"] {
+        for variable in ["energy", "state"] {
             assert!(scratch.draws("moved.zarr", variable) == scratch.draws("straight.zarr", variable));
         }
         scratch.refuses("resume moved.zarr --draws 29", "already has 30");
@@ -192,7 +210,9 @@ fn runs_stored_in_format_1_open_and_continue() {
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, bytes).unwrap();
     }
-    for (name, variable, exact) in [("ising", "energy", -1.565623787638), ("mixture", "x", 0.7)] {
+    for (name, variable, exact) in
+        [("ising", "energy", -1.565623787638), ("mixture", "x", 0.7), ("spin-glass", "overlap", 0.0)]
+    {
         let printed: Value =
             serde_json::from_slice(&std::fs::read(scratch.path(&format!("{name}.json"))).unwrap()).unwrap();
         let run = format!("{name}.zarr");

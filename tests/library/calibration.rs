@@ -1,11 +1,11 @@
 //! Error bars and p-values mean what they say, over many seeds.
 
 use crate::{GPU, assert_exact, both_devices, converged, seeded};
-use metrogpu::{Device, Ising, Mixture, Model, Settings, check, sample};
+use metrogpu::{Device, Mixture, Model, Settings, SpinModel, check, sample};
 use std::collections::BTreeMap;
 
-fn small_lattice() -> Ising {
-    Ising::new([4, 4], Ising::CRITICAL_BETA).unwrap()
+fn small_lattice() -> SpinModel {
+    SpinModel::ising([4, 4], SpinModel::CRITICAL_BETA).unwrap()
 }
 
 fn assert_honest_error_bars(model: &dyn Model, chains: Option<usize>, device: &Device) {
@@ -13,7 +13,7 @@ fn assert_honest_error_bars(model: &dyn Model, chains: Option<usize>, device: &D
     let runs: Vec<_> =
         (0..SEEDS).map(|seed| sample(model, &Settings { chains, ..seeded(seed) }, device).unwrap()).collect();
     assert!(runs.iter().all(|run| run.converged));
-    for (name, expected) in model.exact().means {
+    for (name, expected) in model.exact().remove(0).means {
         let scores = runs
             .iter()
             .map(|run| run.results[0].estimates[&name])
@@ -45,7 +45,11 @@ fn error_bars_are_honest_on_the_gpu_with_few_chains_and_for_slow_lattices() {
     assert_honest_error_bars(&Mixture::default(), Some(1), &Device::cpu());
     assert_honest_error_bars(&small_lattice(), Some(1), &Device::cpu());
     assert_honest_error_bars(&small_lattice(), Some(32), &Device::cpu());
-    assert_honest_error_bars(&Ising::new([16, 16], Ising::CRITICAL_BETA).unwrap(), None, &Device::cpu());
+    assert_honest_error_bars(
+        &SpinModel::ising([16, 16], SpinModel::CRITICAL_BETA).unwrap(),
+        None,
+        &Device::cpu(),
+    );
 }
 
 fn many_chains(seed: u64) -> Settings {
@@ -68,10 +72,10 @@ fn warm_up_bias_is_under_one_error_bar_of_many_chains() {
     for model in [
         &Mixture::default() as &dyn Model,
         &small_lattice(),
-        &Ising::new([8, 8], Ising::CRITICAL_BETA).unwrap(),
+        &SpinModel::ising([8, 8], SpinModel::CRITICAL_BETA).unwrap(),
     ] {
         let runs: Vec<_> = (0..25).map(|seed| converged(model, &many_chains(seed), &Device::cpu())).collect();
-        for (name, expected) in model.exact().means {
+        for (name, expected) in model.exact().remove(0).means {
             let bias = runs
                 .iter()
                 .map(|run| run.results[0].estimates[&name])
@@ -124,5 +128,5 @@ fn p_values_of_check_are_uniform_for_a_mixture() {
 #[test]
 #[ignore = "takes minutes: scripts/test.sh --statistics"]
 fn p_values_of_check_are_uniform_for_a_lattice() {
-    assert_uniform_p_values(&Ising::new([8, 8], 0.4).unwrap());
+    assert_uniform_p_values(&SpinModel::ising([8, 8], 0.4).unwrap());
 }

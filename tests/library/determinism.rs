@@ -1,27 +1,37 @@
 //! One seed gives one result, whatever the threads, slices or optional features.
 
 use crate::mixtures::random_mixture;
-use crate::{GPU, assert_estimate, fixed, seeded};
-use metrogpu::{Device, DeviceChoice, GpuOptions, Ising, Mixture, Model, Settings, Update, sample};
+use crate::{GPU, assert_estimate, both_devices, fixed, seeded};
+use metrogpu::{
+    Device, DeviceChoice, GpuOptions, Lattice, Mixture, Model, Settings, SpinModel, Spins, Update, sample,
+};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg32;
 
 /// As text, in which an undefined value equals itself.
-fn outcome(model: &dyn Model, settings: &Settings, device: &Device) -> String {
+pub fn outcome(model: &dyn Model, settings: &Settings, device: &Device) -> String {
     let run = sample(model, settings, device).unwrap();
-    format!("{:?}", (run.chains, run.warmup, run.draws, run.thin, run.results))
+    format!("{:?}", (run.chains, run.warmup, run.draws, run.thin, run.results, run.tempering))
 }
 
 fn gpu_with(portable: bool, slice_steps: Option<u64>) -> Device {
-    Device::open_with(&DeviceChoice::Gpu, GpuOptions { portable, slice_steps }).unwrap()
+    Device::open_with(&DeviceChoice::Gpu, GpuOptions { portable, slice_steps, binding_bytes: None }).unwrap()
 }
 
 fn cases() -> Vec<(Box<dyn Model>, Settings)> {
     vec![
         (Box::new(Mixture::default()), seeded(7)),
         (Box::new(random_mixture(5, 3)), fixed(77, 11, 40, 3)),
-        (Box::new(Ising::new([6, 4], 0.4).unwrap()), seeded(7)),
-        (Box::new(Ising::new([1030, 514], 0.4).unwrap()), fixed(3, 3, 5, 2)),
+        (Box::new(SpinModel::ising([6, 4], 0.4).unwrap()), seeded(7)),
+        (
+            Box::new(SpinModel::ising([130, 67], 0.44).unwrap()),
+            Settings { update: Update::Cluster, ..fixed(5, 3, 5, 2) },
+        ),
+        (
+            Box::new(SpinModel::new(Lattice::periodic([9, 6]), Spins::Xy { coupling: 1.0 }, &[1.0]).unwrap()),
+            Settings { update: Update::Tempering, ..fixed(9, 13, 15, 2) },
+        ),
+        (Box::new(SpinModel::ising([1030, 514], 0.4).unwrap()), fixed(3, 3, 5, 2)),
     ]
 }
 
@@ -56,7 +66,7 @@ fn lattices_of_any_shape_give_the_same_bits_on_both_devices() {
     shapes.extend((0..24).map(|_| ([(); 2].map(|()| 2 * rng.random_range(1..50)), rng.random_range(1..80))));
     let devices = [GPU.clone(), gpu_with(true, None)];
     for (index, (size, chains)) in shapes.into_iter().enumerate() {
-        let model = Ising::new(size, rng.random_range(0.0..0.8)).unwrap();
+        let model = SpinModel::ising(size, rng.random_range(0.0..0.8)).unwrap();
         let update = if rng.random() { Update::Metropolis } else { Update::Gibbs };
         let settings = Settings { update, ..fixed(chains, 5, 12, rng.random_range(1..4)) };
         let expected = outcome(&model, &settings, &Device::cpu());
@@ -67,7 +77,7 @@ fn lattices_of_any_shape_give_the_same_bits_on_both_devices() {
 /// More workgroups than one dimension of a dispatch holds, and the longest strips.
 #[test]
 fn very_many_lattices_give_the_same_bits_on_both_devices() {
-    let (model, settings) = (Ising::new([128, 64], 0.4).unwrap(), fixed(66_001, 0, 1, 1));
+    let (model, settings) = (SpinModel::ising([128, 64], 0.4).unwrap(), fixed(66_001, 0, 1, 1));
     assert!(outcome(&model, &settings, &GPU) == outcome(&model, &settings, &Device::cpu()));
 }
 
@@ -84,11 +94,32 @@ fn seeds_differ_and_a_fresh_seed_repeats_its_run() {
 #[test]
 fn a_million_steps_per_chain_are_all_made() {
     for settings in [fixed(32, 0, 1_000_000, 1), fixed(32, 0, 4, 250_000)] {
-        let (lattice, settings) = (Ising::new([4, 4], 0.4).unwrap(), settings);
+        let (lattice, settings) = (SpinModel::ising([4, 4], 0.4).unwrap(), settings);
         assert!(outcome(&lattice, &settings, &GPU) == outcome(&lattice, &settings, &Device::cpu()));
     }
     let run = sample(&Mixture::default(), &fixed(64, 100, 1_000_000, 1), &GPU).unwrap();
     let histogram = &run.results[0].histograms["x"];
     assert_eq!(histogram.below + histogram.counts.iter().sum::<u64>() + histogram.above, 64_000_000);
     assert_estimate(&run, "x", 0.7, 5e-4);
+}
+
+/// Sums that pass 32 bits, and spins in several buffers.
+#[test]
+fn a_lattice_past_one_binding_gives_the_same_bits_on_both_devices() {
+    let options = GpuOptions { binding_bytes: Some(1 << 20), ..GpuOptions::default() };
+    let (model, settings) = (SpinModel::ising([4098, 4099], 0.4).unwrap(), fixed(2, 1, 2, 1));
+    let split = Device::open_with(&DeviceChoice::Gpu, options).unwrap();
+    assert!(outcome(&model, &settings, &split) == outcome(&model, &settings, &Device::cpu()));
+}
+
+#[test]
+#[ignore = "takes minutes: scripts/test.sh --statistics"]
+fn a_lattice_of_2_to_the_32_spins_gives_the_same_bits_and_counts_them_all() {
+    let (warm, frozen) =
+        (SpinModel::ising([65_536; 2], 0.4).unwrap(), SpinModel::ising([65_536; 2], 1000.0).unwrap());
+    assert!(outcome(&warm, &fixed(1, 0, 2, 1), &GPU) == outcome(&warm, &fixed(1, 0, 2, 1), &Device::cpu()));
+    for device in both_devices() {
+        let estimates = sample(&frozen, &fixed(1, 0, 1, 1), &device).unwrap().results.remove(0).estimates;
+        assert_eq!([estimates["abs_magnetization"].mean, estimates["energy"].mean], [1.0, -2.0]);
+    }
 }

@@ -4,6 +4,7 @@ mod calibration;
 mod determinism;
 mod lattices;
 mod mixtures;
+mod small_lattices;
 mod stopping;
 
 use metrogpu::{Device, DeviceChoice, Model, Run, Settings, sample};
@@ -45,7 +46,7 @@ fn assert_estimate(run: &Run, name: &str, expected: f64, max_error: f64) {
 /// Requires every exactly known mean within `limit` error bars.
 #[track_caller]
 fn assert_exact(model: &dyn Model, run: &Run, limit: f64) {
-    for (name, expected) in model.exact().means.into_iter().filter(|(_, mean)| mean.is_finite()) {
+    for (name, expected) in model.exact().remove(0).means.into_iter().filter(|(_, mean)| mean.is_finite()) {
         let found = run.results[0].estimates[&name];
         assert!(
             (found.mean - expected).abs() <= limit * found.mcse,

@@ -30,7 +30,7 @@ fn assert_histograms(model: &Mixture, run: &Run, limit: f64) {
         let ess =
             run.results[0].estimates[name].ess.unwrap().min((run.chains as u64 * run.draws) as f64 / 2.0);
         let mut cdf = vec![0.0];
-        cdf.extend(histogram.edges.iter().map(|&edge| (exact.marginals[name].cdf)(edge)).chain([1.0]));
+        cdf.extend(histogram.edges.iter().map(|&edge| (exact[0].marginals[name].cdf)(edge)).chain([1.0]));
         for (share, bounds) in histogram.cell_shares().into_iter().zip(cdf.windows(2)) {
             let expected = bounds[1] - bounds[0];
             assert!(

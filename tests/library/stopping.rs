@@ -1,12 +1,12 @@
 //! When a run stops, and what it then says.
 
 use crate::{fixed, seeded};
-use metrogpu::{Device, Ending, Ising, Mixture, Settings, sample, sample_with_progress};
+use metrogpu::{Device, Ending, Mixture, Settings, SpinModel, Update, sample, sample_with_progress};
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-fn critical() -> Ising {
-    Ising::new([16, 16], Ising::CRITICAL_BETA).unwrap()
+fn critical() -> SpinModel {
+    SpinModel::ising([16, 16], SpinModel::CRITICAL_BETA).unwrap()
 }
 
 #[test]
@@ -57,4 +57,14 @@ fn a_time_limit_or_an_interrupt_reports_what_there_is() {
     let run = sample_with_progress(&Mixture::default(), &endless, &Device::cpu(), &mut stop_late).unwrap();
     assert!(run.ending == Ending::Interrupted && run.converged && run.draws < 22_000);
     crate::assert_estimate(&run, "x", 0.7, 0.004);
+}
+
+/// An update that makes steps dearer must not change how many of the planned chains are run.
+#[test]
+fn the_default_number_of_chains_is_the_same_for_every_update() {
+    let [local, cluster] = [Update::Metropolis, Update::Cluster].map(|update| {
+        let settings = Settings { update, chains: None, ..fixed(1, 0, 1, 1) };
+        sample(&SpinModel::ising([128, 128], 0.44).unwrap(), &settings, &Device::cpu()).unwrap().chains
+    });
+    assert_eq!([local, cluster], [32, 32]);
 }

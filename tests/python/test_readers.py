@@ -111,3 +111,71 @@ def test_only_the_chosen_chains_and_variables_are_stored(tmp_path):
     assert part["results"] == whole["results"]
     expected = np.load(tmp_path / "whole.npy")[:3, :, 1]
     np.testing.assert_array_equal(np.load(tmp_path / "part.npy"), expected)
+
+
+def neighbours(states, axes):
+    return [np.roll(states, -1, axis=axis) for axis in axes]
+
+
+def test_a_scan_has_beta_as_its_last_dimension_in_every_format(tmp_path):
+    options = "potts --size 3x5 --q 4 --beta 1,0.5,2 --chains 3 --warmup 9 --draws 20 --save-states"
+    for name in ("run.zarr", "run.npy", "run.csv"):
+        run = sample(options, tmp_path / name)
+    tree = xarray.open_datatree(tmp_path / "run.zarr", engine="zarr")
+    energy, states = tree["posterior"]["energy"], tree["posterior"]["state"].values
+    assert energy.dims == ("chain", "draw", "beta")
+    assert energy["beta"].values.tolist() == [1, 0.5, 2]
+    equal = sum(states == other for other in neighbours(states, (2, 3)))
+    np.testing.assert_allclose(-equal.mean(axis=(2, 3)), energy, atol=1e-12)
+    mean = tree["estimates"]["mean"].sel(quantity="order", beta=0.5)
+    assert mean == run["results"][1]["estimates"]["order"]["mean"]
+
+    np.testing.assert_array_equal(np.load(tmp_path / "run.npy")[:, :, 0], energy)
+    table = pd.read_csv(tmp_path / "run.csv").query("beta == 2 and chain == 1")
+    np.testing.assert_allclose(table["energy"], energy[1, :, 2], rtol=1e-14)
+    np.testing.assert_array_equal(table.iloc[:, 5:], states[1, ..., 2].reshape(20, 15))
+
+
+def test_a_spin_glass_is_stored_with_its_bonds_and_each_samples_moments(tmp_path):
+    options = "spin-glass --size 3x5x4 --disorder 6 --chains 1 --warmup 9 --draws 32 --save-states"
+    run = sample(options, tmp_path / "run.zarr")
+    tree = xarray.open_datatree(tmp_path / "run.zarr", engine="zarr")
+    posterior, bonds = tree["posterior"], tree["samples"]["bonds"].values
+    states = posterior["state"].values
+    first = states[:, :, 0]
+    links = [first * other for other in neighbours(first, (2, 3, 4))]
+    energy = -sum(link * bonds[:, None, axis] for axis, link in enumerate(links))
+    np.testing.assert_allclose(energy.mean(axis=(2, 3, 4)), posterior["energy"], atol=1e-12)
+    overlap = states.prod(axis=2).mean(axis=(2, 3, 4))
+    np.testing.assert_allclose(overlap, posterior["overlap"], atol=1e-12)
+
+    moments = (overlap**2).mean(axis=1)
+    np.testing.assert_allclose(tree["samples"]["overlap_squared"], moments)
+    estimate = run["results"][0]["estimates"]["overlap_squared"]
+    assert estimate["mcse"] == pytest.approx(
+        max(moments.std(ddof=1) / 6**0.5, estimate["thermal_mcse"])
+    )
+    slow = np.flatnonzero(tree["samples"]["ess"].values < 20).tolist()
+    assert run["results"][0]["unequilibrated"] == slow != []
+
+
+@pytest.mark.parametrize("size", ["5x3", "3x6"])
+def test_states_have_the_documented_geometry(tmp_path, size):
+    def stored(model):
+        out = tmp_path / f"{model[-4:]}.zarr"
+        sample(f"{model} --size {size} --chains 2 --warmup 9 --draws 20 --save-states", out)
+        posterior = xarray.open_zarr(out, group="posterior")
+        return posterior["state"].values, posterior["energy"].values
+
+    states, energy = stored("ising --geometry triangular")
+    others = [*neighbours(states, (2, 3)), np.roll(states, (-1, -1), axis=(2, 3))]
+    np.testing.assert_allclose(-(states * sum(others)).mean(axis=(2, 3)), energy, atol=1e-12)
+
+    states, energy = stored("ising --geometry honeycomb")
+    first, second = states[..., 0], states[..., 1]
+    bonds = second * (first + sum(neighbours(first, (2, 3))))
+    np.testing.assert_allclose(-bonds.mean(axis=(2, 3)) / 2, energy, atol=1e-12)
+
+    angles, energy = stored("xy")
+    bonds = sum(np.cos(angles - other) for other in neighbours(angles, (2, 3)))
+    np.testing.assert_allclose(-bonds.mean(axis=(2, 3)), energy, atol=1e-5)

@@ -1,6 +1,5 @@
 //! Kaufman's partition function of the torus (Phys. Rev. 76, 1232, 1949), and what follows from it.
 
-use super::Ising;
 use super::jet::{Jet, Number};
 use crate::chains::{Exact, Marginal};
 use rayon::prelude::*;
@@ -10,13 +9,15 @@ use std::f64::consts::{PI, TAU};
 const MAX_DISTRIBUTION_SITES: usize = 256 * 256;
 /// Colder than this, excited states weigh under 10⁻⁶⁹ and the formula's terms would overflow.
 const FROZEN_BETA: f64 = 20.0;
+/// Hotter than this, the bonds are independent to 10⁻¹¹.
+const FREE_BETA: f64 = 1e-6;
 
 /// ln Z up to a constant, as a function of a complex β.
 ///
 /// Z is a sum of four products over wave numbers k, of λ₊^p ± λ₋^p with p half the width. In that
 /// form no branch of a root matters, and nothing is singular at β = 0 or at the critical point.
-fn log_partition(ising: &Ising, beta: Number) -> Jet {
-    let (sides, power) = (ising.height(), ising.width() / 2);
+/// An odd width takes a root, which is right for real β > 0 alone.
+fn log_partition([width, sides]: [usize; 2], beta: Number) -> Jet {
     let (one, beta) = (Jet::constant(1.0), Jet::variable(beta));
     let (up, down) = ((beta * 2.0).exp(), (beta * -2.0).exp());
     let (sinh, cosh) = ((up - down) * 0.5, (up + down) * 0.5);
@@ -38,8 +39,13 @@ fn log_partition(ising: &Ising, beta: Number) -> Jet {
                 if plus.magnitude() >= minus.magnitude() { (plus, minus, 1.0) } else { (minus, plus, -1.0) };
             // k and 2·sides − k give the same factor.
             let copies = if k == 0 || k == sides { 1 } else { 2 };
-            let ratio = (small / large).pow(power);
-            logarithm = logarithm + large.ln() * (copies * power) as f64;
+            let whole = (small / large).pow(width / 2);
+            let ratio = if width % 2 == 0 || whole.magnitude() == 0.0 {
+                whole
+            } else {
+                whole * (small / large).sqrt()
+            };
+            logarithm = logarithm + large.ln() * ((copies * width) as f64 / 2.0);
             with_plus = with_plus * (one + ratio).pow(copies);
             with_minus = with_minus * ((one - ratio) * sign).pow(copies);
             // Near β = iπ/4 the factors approach 2, and a long product would overflow.
@@ -60,17 +66,18 @@ fn log_partition(ising: &Ising, beta: Number) -> Jet {
 
 /// The distribution of the energy per site: the inverse Fourier transform of Z(β + iθ) / Z(β),
 /// over a window of levels outside which nothing is left.
-fn energy_distribution(ising: &Ising, beta: f64, mean: f64, variance: f64) -> Marginal {
-    let sites = ising.sites() as f64;
-    let (centre, reach) = ((mean + 2.0 * sites) / 4.0, 3.0 * variance.sqrt() + 32.0 + ising.height() as f64);
+fn energy_distribution(size: [usize; 2], coupling: f64, beta: f64, mean: f64, variance: f64) -> Marginal {
+    let sites = (size[0] * size[1]) as f64;
+    let (centre, reach) =
+        ((mean + 2.0 * sites) / 4.0, 3.0 * variance.sqrt() + 32.0 + size[0].min(size[1]) as f64);
     let levels = (centre - reach).max(0.0) as usize..=(centre + reach).min(sites) as usize;
     let count = levels.clone().count() | 1;
-    let at_beta = log_partition(ising, beta.into()).0;
+    let at_beta = log_partition(size, beta.into()).0;
     let angle = |frequency: usize| TAU * frequency as f64 / count as f64;
     // Energies are −2N + 4·level, and the transform at −θ is the conjugate of that at θ.
     let transform: Vec<Number> = (1..=count / 2)
         .into_par_iter()
-        .map(|frequency| (log_partition(ising, Number::new(beta, angle(frequency) / 4.0)).0 - at_beta).exp())
+        .map(|frequency| (log_partition(size, Number::new(beta, angle(frequency) / 4.0)).0 - at_beta).exp())
         .collect();
     let point = |level: usize| {
         let quarter_energy = level as f64 - sites / 2.0;
@@ -78,31 +85,33 @@ fn energy_distribution(ising: &Ising, beta: f64, mean: f64, variance: f64) -> Ma
             .zip(&transform)
             .map(|(frequency, value)| (value * Number::new(0.0, angle(frequency) * quarter_energy).exp()).re)
             .sum();
-        (4.0 * quarter_energy / sites, (1.0 + 2.0 * waves) / count as f64)
+        (4.0 * coupling * quarter_energy / sites, (1.0 + 2.0 * waves) / count as f64)
     };
     Marginal {
-        sd: variance.sqrt() / sites,
+        sd: coupling * variance.sqrt() / sites,
         ..Marginal::discrete(levels.into_par_iter().map(point).collect())
     }
 }
 
-pub fn solve(ising: &Ising) -> Exact {
-    let sites = ising.sites() as f64;
-    let beta = ising.beta.min(FROZEN_BETA);
-    let Jet(_, slope, curvature) = log_partition(ising, beta.into());
-    let (energy, variance) = (0.0 - slope.re, curvature.re.max(0.0));
-    let mut exact = Exact {
-        method: "Kaufman's formula; |m| and what follows from it need at most 24 sites".into(),
-        ..Exact::default()
+/// For a positive coupling.
+pub fn solve(mut size: [usize; 2], coupling: f64, beta: f64) -> Exact {
+    size.sort_by_key(|&side| (side % 2, std::cmp::Reverse(side)));
+    let (sites, beta, is_odd) =
+        ((size[0] * size[1]) as f64, (beta * coupling).min(FROZEN_BETA), size[0] % 2 == 1);
+    let Jet(_, slope, curvature) = log_partition(size, beta.into());
+    let (energy, variance) = if is_odd && beta < FREE_BETA {
+        (0.0 - 2.0 * sites * beta, 2.0 * sites)
+    } else {
+        (0.0 - slope.re, curvature.re.max(0.0))
     };
-    let means = [
-        ("energy", energy / sites),
-        ("magnetization", 0.0),
-        ("specific_heat", beta * beta * variance / sites),
-    ];
-    exact.means.extend(means.map(|(name, mean)| (name.to_owned(), mean)));
-    if ising.sites() <= MAX_DISTRIBUTION_SITES {
-        exact.marginals.insert("energy".into(), energy_distribution(ising, beta, energy, variance));
+    let mut exact = Exact::by("Kaufman's formula; |m| and what follows from it need at most 24 sites")
+        .with_means([
+            ("energy", coupling * energy / sites),
+            ("magnetization", 0.0),
+            ("specific_heat", beta * beta * variance / sites),
+        ]);
+    if !is_odd && size[0] * size[1] <= MAX_DISTRIBUTION_SITES {
+        exact.marginals.insert("energy".into(), energy_distribution(size, coupling, beta, energy, variance));
     }
     exact
 }
@@ -110,20 +119,20 @@ pub fn solve(ising: &Ising) -> Exact {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::lattice::enumeration;
+    use crate::{Model, SpinModel};
     use approx::assert_abs_diff_eq;
 
     #[test]
     fn agrees_with_enumeration_level_by_level() {
-        for size in [[2, 2], [4, 2], [4, 4], [2, 10]] {
-            for beta in [0.0, 1e-9, 0.1, Ising::CRITICAL_BETA, 0.7, 3.0, 1000.0] {
-                let ising = Ising::new(size, beta).unwrap();
-                let (formula, counted) = (solve(&ising), enumeration::solve(&ising));
+        for size in [[2, 2], [4, 2], [4, 4], [2, 10], [5, 4], [3, 6], [5, 3], [3, 3]] {
+            for beta in [0.0, 1e-9, 1e-4, 0.1, SpinModel::CRITICAL_BETA, 0.7, 3.0, 1000.0] {
+                let (formula, counted) =
+                    (solve(size, 1.0, beta), SpinModel::ising(size, beta).unwrap().exact().remove(0));
                 for (name, mean) in &formula.means {
                     assert_abs_diff_eq!(*mean, counted.means[name], epsilon = 1e-11);
                 }
-                for step in 0..=200 {
-                    let energy = -2.01 + 0.02 * f64::from(step);
+                for step in (0..=200).filter(|_| !formula.marginals.is_empty()) {
+                    let energy = -2.011 + 0.02 * f64::from(step);
                     assert_abs_diff_eq!(
                         (formula.marginals["energy"].cdf)(energy),
                         (counted.marginals["energy"].cdf)(energy),
@@ -139,11 +148,11 @@ mod tests {
         for (size, beta) in [
             ([32, 32], 0.0),
             ([32, 32], 0.4),
-            ([128, 128], Ising::CRITICAL_BETA),
+            ([128, 128], SpinModel::CRITICAL_BETA),
             ([100, 100], 0.5),
             ([512, 6], 1.0),
         ] {
-            let exact = solve(&Ising::new(size, beta).unwrap());
+            let exact = solve(size, 1.0, beta);
             let (sites, marginal) = (size[0] * size[1], &exact.marginals["energy"]);
             let level = |index: usize| 4.0 * index as f64 / sites as f64 - 2.0;
             let half = 2.0 / sites as f64;

@@ -1,0 +1,200 @@
+//! Swendsen-Wang. Twin of `cluster.wgsl`, which says what nodes and labels are.
+//!
+//! The shader merges trees in parallel. Here a pack is labelled in order, as Hoshen and Kopelman do,
+//! which finds the same clusters and so the same coins.
+
+use super::line::load;
+use super::sheet::Sheet;
+use super::{ising, potts};
+use crate::lattice::layout::Layout;
+use crate::rng::{LaneStreams, Pcg};
+use crate::simd::LANES;
+use fearless_simd::{Level, dispatch, prelude::*};
+use std::cell::RefCell;
+use std::hint::select_unpredictable;
+
+/// Each line has the links in three directions, and then its coins.
+const PARTS: usize = 4;
+const COINS: usize = 3;
+
+thread_local! {
+    /// Links and labels, kept so that their pages are not mapped anew at every step.
+    static SPACE: RefCell<(Vec<u32>, Vec<u32>)> = RefCell::default();
+}
+
+pub fn turn_clusters(sheet: &mut Sheet, words: &mut [u32], streams: &mut [LaneStreams]) {
+    let (layout, q) = (&sheet.view.shared.setup.layout, sheet.view.rule.size);
+    SPACE.with_borrow_mut(|(links, labels)| {
+        links.resize(PARTS * words.len(), 0);
+        labels.resize(layout.rows() * layout.grid.sides[0] * layout.word_spins(), 0);
+        dispatch!(Level::new(), simd => {
+            draw_links(simd, sheet, words, streams, links);
+            for pack in 0..layout.group_packs {
+                let (links, words) = (&links[pack..], &mut words[pack..]);
+                if layout.is_packed {
+                    Labels::<32, 1> { layout, labels }.label(links).turn(words, |spin, coins| spin ^ coins);
+                } else {
+                    Labels::<1, 7> { layout, labels }.label(links).turn(words, |spin, by| (spin + by).min((spin + by).wrapping_sub(q)));
+                }
+            }
+        });
+    });
+}
+
+#[inline(always)]
+fn draw_links<S: Simd>(
+    simd: S,
+    sheet: &mut Sheet,
+    words: &[u32],
+    streams: &mut [LaneStreams],
+    links: &mut [u32],
+) {
+    let (view, layout) = (&sheet.view, &sheet.view.shared.setup.layout);
+    let vectors = layout.stride / LANES;
+    for (index, parts) in links.as_chunks_mut::<LANES>().0.chunks_mut(PARTS * vectors).enumerate() {
+        let (own, line) = view.owned_bonds(words, index / 2, index % 2, &mut sheet.buffers);
+        let streams = &mut streams[index / 2 / layout.strip_rows * vectors..];
+        for vector in line.vectors.clone() {
+            let (spin, mut pcg) = (load(simd, own, vector), Pcg::load(simd, &streams[vector]));
+            for direction in 0..layout.grid.owned[0] {
+                let (other, live) = (
+                    line.neighbours(simd, direction, vector),
+                    line.present(simd, direction, vector) & line.live(simd, vector),
+                );
+                let drawn = if layout.is_packed {
+                    ising::link(view.rule, spin, other, live, &mut pcg)
+                } else {
+                    potts::link(view.rule, spin, other, live, &mut pcg)
+                };
+                parts[direction * vectors + vector] = drawn.to_array();
+            }
+            let coins =
+                if layout.is_packed { pcg.next() } else { potts::random_below(view.rule.size, &mut pcg) };
+            parts[COINS * vectors + vector] = coins.to_array();
+            line.store_stream(simd, vector, pcg, &mut streams[vector]);
+        }
+    }
+}
+
+/// The labels of one pack, whose words have `BITS` nodes.
+struct Labels<'a, const BITS: usize, const COIN_BITS: u32> {
+    layout: &'a Layout,
+    labels: &'a mut [u32],
+}
+
+#[inline(always)]
+fn set_bits(mut word: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let bit = (word != 0).then(|| word.trailing_zeros() as usize);
+        word &= word.wrapping_sub(1);
+        bit
+    })
+}
+
+impl<const BITS: usize, const COIN_BITS: u32> Labels<'_, BITS, COIN_BITS> {
+    const COIN: u32 = (1 << COIN_BITS) - 1;
+
+    #[inline(always)]
+    fn find(&self, mut node: u32) -> u32 {
+        loop {
+            // Two steps at a time, because most paths are no longer and a wrong guess costs more.
+            let parent = self.labels[node as usize] >> COIN_BITS;
+            let label = self.labels[parent as usize];
+            if label >> COIN_BITS == parent {
+                return label;
+            }
+            node = label >> COIN_BITS;
+        }
+    }
+
+    #[inline(always)]
+    fn unite_all(&mut self, pairs: &mut Vec<[u32; 2]>) {
+        for [a, b] in pairs.drain(..) {
+            let roots = [self.find(a), self.find(b)];
+            let (earlier, later) = (roots[0].min(roots[1]), roots[0].max(roots[1]) >> COIN_BITS);
+            for node in [later, a, b] {
+                self.labels[node as usize] = earlier;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn label(mut self, links: &[u32]) -> Self {
+        let (layout, grid, width) = (self.layout, &self.layout.grid, self.layout.grid.sides[0]);
+        // Pairs of nodes to unite: after each row, and those across seams and wraps once all have labels.
+        let (mut soon, mut last) = (Vec::new(), Vec::new());
+        for row in 0..layout.rows() {
+            let reaches =
+                grid.offsets.map(|offsets| [0, 1, 2].map(|direction| layout.reach(row, offsets[direction])));
+            for x in 0..width {
+                let (word, links) = (
+                    row * width + x,
+                    &links[(2 * row + x % 2) * PARTS * layout.stride + x / 2 * layout.group_packs..],
+                );
+                let coins = links[COINS * layout.stride];
+                let mut own: [u32; BITS] = std::array::from_fn(|bit| {
+                    ((word * BITS + bit) as u32) << COIN_BITS | coins >> bit & Self::COIN
+                });
+                let mut taken = 0;
+                for (direction, reach) in reaches[x % 2].iter().enumerate().take(grid.owned[x % 2]) {
+                    let (linked, other_x) = (
+                        links[direction * layout.stride],
+                        grid.moved(0, x, grid.offsets[x % 2][direction][0]).unwrap_or(x),
+                    );
+                    let other = reach.near.0 * width + other_x;
+                    let plain = if reach.near.1 == 0 && other < word { linked & !reach.far_bits } else { 0 };
+                    for bit in set_bits(linked & !plain) {
+                        let (other_row, turn) =
+                            if reach.far_bits >> bit & 1 == 1 { reach.far } else { reach.near };
+                        last.push(
+                            [
+                                word * BITS + bit,
+                                (other_row * width + other_x) * BITS + (bit + 32 - turn as usize) % BITS,
+                            ]
+                            .map(|node| node as u32),
+                        );
+                    }
+                    let (others, mut differing) = (&self.labels.as_chunks::<BITS>().0[other], 0);
+                    for bit in 0..BITS {
+                        differing |= u32::from(own[bit] != others[bit]) << bit;
+                        own[bit] =
+                            select_unpredictable((plain & !taken) >> bit & 1 == 1, others[bit], own[bit]);
+                    }
+                    let (meeting, pair) = (plain & taken & differing, |bit: usize| {
+                        [own[bit] >> COIN_BITS, others[bit] >> COIN_BITS]
+                    });
+                    if BITS == 1 {
+                        // Pushed and perhaps taken back, which is cheaper than a branch that cannot be guessed.
+                        soon.push(pair(0));
+                        soon.truncate(soon.len() - 1 + meeting as usize);
+                    } else {
+                        set_bits(meeting).for_each(|bit| soon.push(pair(bit)));
+                    }
+                    taken |= plain;
+                }
+                self.labels.as_chunks_mut().0[word] = own;
+            }
+            self.unite_all(&mut soon);
+        }
+        self.unite_all(&mut last);
+        self
+    }
+
+    /// Every label leads to an earlier node, which by its turn has its root's.
+    #[inline(always)]
+    fn turn(self, words: &mut [u32], turned: impl Fn(u32, u32) -> u32) {
+        let (layout, width) = (self.layout, self.layout.grid.sides[0]);
+        for row in 0..layout.rows() {
+            for x in 0..width {
+                let (first, mut coins) = ((row * width + x) * BITS, 0);
+                for bit in 0..BITS {
+                    let root = self.labels[(self.labels[first + bit] >> COIN_BITS) as usize];
+                    self.labels[first + bit] = root;
+                    coins |= (root & Self::COIN) << bit;
+                }
+                let word = &mut words[(2 * row + x % 2) * layout.stride + x / 2 * layout.group_packs];
+                *word = turned(*word, coins);
+            }
+        }
+    }
+}
