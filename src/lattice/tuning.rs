@@ -191,14 +191,13 @@ pub fn scale(model: &SpinModel, tuning: &Tuning) -> Scale {
 }
 
 pub fn better_update(model: &SpinModel, update: Update) -> Option<Update> {
-    let better = if update != Update::Cluster && model.cluster_obstacle().is_none() {
-        Update::Cluster
-    } else {
-        Update::Tempering
-    };
-    (update != Update::Tempering
-        && (better == Update::Cluster || model.grid.sites() <= model.max_tempered_sites()))
-    .then_some(better)
+    match update {
+        Update::Tempering => None,
+        // Nothing beats clusters for Ising spins. A Potts transition may be of first order.
+        Update::Cluster if model.is_packed() => None,
+        Update::Metropolis | Update::Gibbs if model.cluster_obstacle().is_none() => Some(Update::Cluster),
+        _ => (model.grid.sites() <= model.max_tempered_sites()).then_some(Update::Tempering),
+    }
 }
 
 pub fn tune(model: &SpinModel, update: Update, seed: u64, chains: usize) -> Result<Tuning> {
