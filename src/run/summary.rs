@@ -129,7 +129,30 @@ pub(super) fn estimate(derived: &Derived, units: &Units) -> Mean {
     if !derived.is_squared || mean.value.is_nan() {
         return mean;
     }
-    // The root's slope is infinite at zero, so its error is the distance to the interval's upper end.
+    // The root's slope is infinite at zero. So the error reaches the upper end of the square's interval,
+    // and four of them reach the lower end of four of the square's.
     let square = mean.value.max(0.0);
-    Mean { value: square.sqrt(), error: (square + mean.error).sqrt() - square.sqrt(), ..mean }
+    let root = square.sqrt();
+    let (above, below) =
+        ((square + mean.error).sqrt() - root, (root - (square - 4.0 * mean.error).max(0.0).sqrt()) / 4.0);
+    Mean { value: root, error: if below > above { below } else { above }, ..mean }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_root_is_no_further_from_zero_than_its_square_in_error_bars() {
+        let mut units = Units::new(1);
+        [2.75, 4.75].iter().for_each(|&value| units.push([(1, &[value][..])]));
+        let derived = Derived {
+            name: "",
+            formula: Box::new(|means| means[0]),
+            quantum: Box::new(|_| 0.0),
+            is_squared: true,
+        };
+        let root = estimate(&derived, &units);
+        assert_eq!([root.value, root.error], [3.75f64.sqrt(), 3.75f64.sqrt() / 4.0]);
+    }
 }
