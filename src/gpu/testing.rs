@@ -22,7 +22,10 @@ impl Gpu {
     }
 
     pub(super) fn patched(&self, source: String) -> String {
-        self.patches.iter().fold(source, |source, (sound, faulty)| source.replace(sound, faulty))
+        self.patches.iter().fold(source, |source, (sound, faulty)| {
+            assert!(source.contains(sound), "the shader no longer has `{sound}`");
+            source.replace(sound, faulty)
+        })
     }
 }
 
