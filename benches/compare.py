@@ -8,10 +8,13 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import median
+
+import graphs
 
 THIN = 10
 PEER_SECONDS = 2
@@ -37,13 +40,30 @@ class Work:
     update: str = "metropolis"
     # If so, it counts effective draws of |m|, and otherwise millions of updates.
     counts_draws: bool = False
+    # One of `graphs`, for a Boltzmann machine.
+    graph: str = ""
 
 
 def jax_command(style: str) -> str:
     return f"peer_jax.py {style} {MIXTURE_CHAINS // len(CORES)}"
 
 
+def graph_work(
+    name: str, graph: str, beta: float, lengths: str, targets: tuple[float, float]
+) -> Work:
+    peers = (
+        Peer(peer, f"peer_graphs.py {peer} {graph} {beta}", targets)
+        for peer in ("dwave", "openjij")
+    )
+    return Work(name, f"boltzmann --format gset --beta {beta} {lengths}", tuple(peers), graph=graph)
+
+
 WORK = (
+    graph_work("Graph G22, β = 0.25", "G22", 0.25, "--chains 1024 --draws 150", (3, 20)),
+    graph_work("Graph G22, Gaussian weights", "G22+", 0.25, "--chains 1024 --draws 150", (2, 10)),
+    graph_work(
+        "Graph of 1,000 units, dense, β = 1", "dense+", 1, "--chains 512 --draws 10", (0, 5)
+    ),
     Work(
         "Ising 2048×2048",
         "ising --size 2048x2048 --beta 0.4 --chains 1 --draws 200",
@@ -90,7 +110,10 @@ def time_metrogpu(binary: str, work: Work, device: str) -> float:
     thin, warmup = (1, 40) if work.counts_draws else (THIN, 100)
     fixed = f"--update {work.update} --thin {thin} --warmup {warmup} --device {device} --json"
     command = [binary, "sample", *work.options.split(), *fixed.split()]
-    finished = subprocess.run(command, capture_output=True, text=True, check=False)
+    with tempfile.TemporaryDirectory() as folder:
+        if work.graph:
+            command.append(str(graphs.write(graphs.edges(work.graph), Path(folder) / "graph.txt")))
+        finished = subprocess.run(command, capture_output=True, text=True, check=False)
     # Status 3 only says that so short a run has not converged.
     if finished.returncode not in (0, 3):
         sys.exit(finished.stderr)

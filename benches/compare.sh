@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the peers from PyPI and times them beside metrogpu. Linux only: it pins them to cores.
-# Usage: benches/compare.sh [ROUNDS [WORD]]
+# Usage: benches/compare.sh [ROUNDS [WORD]]    (GSET may name a folder with Gset's G1.txt and G22.txt)
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -9,3 +9,4 @@ cargo build --release --locked
 peers=$(scripts/python-tools.sh peers -r benches/requirements.txt)
 "$peers/python" benches/compare.py "$target/release/metrogpu" "$@"
 [[ -n ${2:-} ]] || "$peers/python" benches/shapes.py "$target/release/metrogpu" "$@"
+[[ -n ${2:-} ]] || "$peers/python" benches/annealing.py "$target/release/metrogpu"

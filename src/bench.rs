@@ -1,8 +1,8 @@
 //! Times each kernel on fixed workloads, and checks the answers that it times.
 
 use crate::{
-    Device, Estimate, Lattice, Mixture, MixtureSpec, Model, Result, Run, Settings, SpinModel, Spins, Update,
-    sample,
+    Boltzmann, Device, Estimate, Lattice, Mixture, MixtureSpec, Model, Quadratic, Result, Run, Settings,
+    SpinModel, Spins, Update, Vartype, sample,
 };
 use serde::Serialize;
 
@@ -87,6 +87,19 @@ pub fn cases() -> Result<Vec<Case>> {
         warmup,
         least_draws: 8,
     };
+    let graph = |name, units: u32, weight: fn(f64) -> f64, update| -> Result<Case> {
+        let pairs = (0..units).flat_map(|unit| (0..unit).map(move |other| [other, unit]));
+        let couplings = pairs.zip(1..).map(|(pair, index)| (pair, weight(f64::from(index * index).sin())));
+        let quadratic = Quadratic::new(Vartype::Spin, vec![0.0; units as usize], couplings, 0.0)?;
+        Ok(Case {
+            name,
+            model: Box::new(Boltzmann::new(quadratic, &[0.2])?),
+            update,
+            chains: 16_384,
+            warmup: 100,
+            least_draws: 4,
+        })
+    };
     Ok(vec![
         ising("ising 2048x2048", 2048, Update::Metropolis, 1)?,
         ising("ising 2048x2048", 2048, Update::Gibbs, 1)?,
@@ -104,6 +117,8 @@ pub fn cases() -> Result<Vec<Case>> {
         lattice("potts 4x4", &[4, 4], potts, 0.9, Update::Metropolis, 16_384)?,
         lattice("potts 4x4", &[4, 4], potts, 0.9, Update::Cluster, 4096)?,
         lattice("xy ring of 256", &[256], Spins::Xy { coupling: 1.0 }, 1.0, Update::Metropolis, 1024)?,
+        graph("graph 20, whole", 20, f64::signum, Update::Metropolis)?,
+        graph("graph 20, real", 20, |weight| weight, Update::Gibbs)?,
         mixture("mixture 1D x 3", Mixture::default(), Update::Metropolis, 16_384, 500),
         mixture("mixture 1D x 3", Mixture::default(), Update::Jumps, 16_384, 100),
         mixture("mixture 1D x 3", Mixture::default(), Update::Direct, 16_384, 0),

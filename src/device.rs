@@ -110,6 +110,16 @@ impl Device {
         }
     }
 
+    /// Starts some work here or, if an automatic choice cannot hold it, on the CPU. Returns it, and where it runs.
+    pub(crate) fn start<T>(&self, start: impl Fn(Option<&Gpu>) -> Result<T>) -> Result<(T, Self)> {
+        match start(self.gpu.as_ref()) {
+            Err(Error::Unsupported(reason)) if self.falls_back => {
+                Ok((start(None)?, Self { note: Some(reason), ..Self::cpu() }))
+            }
+            started => Ok((started?, self.clone())),
+        }
+    }
+
     pub fn info(&self) -> DeviceInfo {
         self.gpu.as_ref().map_or_else(cpu_info, |gpu| gpu.info().clone())
     }
@@ -128,14 +138,14 @@ pub(crate) fn require_memory(needed: usize) -> Result<()> {
     let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
     require!(
         total == 0 || needed as u64 <= total,
-        "the spins need {} of memory, but there are only {}; use fewer --chains or a smaller --size",
+        "the spins need {} of memory, but there are only {}; use fewer --chains or a smaller model",
         bytes(needed as f64),
         bytes(total as f64)
     );
     Ok(())
 }
 
-pub(crate) fn cpu_info() -> DeviceInfo {
+fn cpu_info() -> DeviceInfo {
     let level = format!("{:?}", fearless_simd::Level::new()).to_uppercase();
     let instructions = level.split('(').next().unwrap_or_default();
     let threads = rayon::current_num_threads();

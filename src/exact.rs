@@ -2,7 +2,8 @@
 
 use crate::chains::{Binning, Exact, Model};
 use crate::error::require;
-use crate::{Result, Run, Settings};
+use crate::run::edge_labels;
+use crate::{Edges, Result, Run, Settings, Transition};
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -21,7 +22,11 @@ pub struct ExactOutcome {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub beta: Option<f64>,
     pub estimates: IndexMap<String, ExactMean>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub edges: Option<Edges>,
     pub distributions: IndexMap<String, Distribution>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transition: Option<Transition>,
 }
 
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -83,7 +88,11 @@ impl ExactReport {
                     .iter()
                     .map(|(name, &mean)| (name.clone(), ExactMean { mean }))
                     .collect(),
+                edges: model.observables(result).moments.filter(|_| !exact.means.is_empty()).map(|moments| {
+                    Edges { labels: edge_labels(&moments), mean: exact.edges.clone(), mcse: Vec::new() }
+                }),
                 distributions: distributions.collect(),
+                transition: None,
             }
         };
         Self {

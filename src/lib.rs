@@ -1,7 +1,9 @@
 //! Metropolis sampling on any Vulkan, Metal or DX12 GPU, with a CPU reference and honest error bars.
 //!
-//! Build a [`Model`] ([`Mixture`] or [`SpinModel`]), open a [`Device`], and call [`sample`], [`check()`] or [`exact()`].
+//! Build a [`Model`] ([`Mixture`], [`SpinModel`] or [`Boltzmann`]), open a [`Device`], and call
+//! [`sample`], [`check()`] or [`exact()`].
 //! [`sample_to`] stores a run, for [`resume`], [`merge`] and [`open`]; [`report`] draws it.
+//! A Boltzmann machine can also be searched with [`anneal()`], and trained with a [`Machine`] or an [`Rbm`].
 //!
 //! ```
 //! use metrogpu::{Device, DeviceChoice, SpinModel, Settings, sample};
@@ -17,6 +19,7 @@
 //! ```
 
 pub mod bench;
+mod boltzmann;
 mod chains;
 mod check;
 #[doc(hidden)]
@@ -38,6 +41,10 @@ mod store;
 mod tables;
 mod text;
 
+pub use boltzmann::{
+    Anneal, AnnealSettings, Best, Boltzmann, Cooling, Format, Machine, MachineSettings, Means, Objective,
+    Quadratic, Rbm, RbmMoments, Transition, Vartype, anneal, anneal_with_progress,
+};
 pub use chains::{Exact, Marginal, Model, Picture, Update};
 pub use check::{Check, Test, check, check_with_progress};
 pub use device::{Device, DeviceChoice};
@@ -48,7 +55,7 @@ pub use lattice::{Boundary, Geometry, Lattice, SpinModel, Spins};
 pub use mixture::{Mixture, MixtureSpec};
 pub use model::model_from_json;
 pub use run::{
-    Detail, Ending, Estimate, Histogram, Outcome, Phase, Progress, Run, Settings, Shard, Tempering, sample,
-    sample_with_progress,
+    Detail, Edges, Ending, Estimate, Histogram, Outcome, Phase, Progress, Run, Settings, Shard, Tempering,
+    sample, sample_with_progress,
 };
 pub use store::{Continuation, Destination, Existing, merge, open, resume, sample_to};

@@ -1,10 +1,11 @@
 //! PCG32 streams: how they are seeded, and the generator over SIMD lanes (twin of `pcg.wgsl`).
 
 use crate::simd::{LANES, Words};
-use fearless_simd::{mask32x8, prelude::*, u64x4};
+use fearless_simd::{mask32x8, prelude::*, u32x16, u64x4, u64x8};
 use rand_pcg::Pcg32;
 
 const MULTIPLIER: u64 = 6_364_136_223_846_793_005;
+const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// What a stream is for. Streams of different purposes are unrelated.
 #[derive(Clone, Copy)]
@@ -24,7 +25,11 @@ pub fn hash(seed: u64, purpose: Purpose, parts: [u64; 2]) -> u64 {
 }
 
 fn mix(value: u64) -> u64 {
-    let z = value.wrapping_add(0x9e37_79b9_7f4a_7c15);
+    finalised(value.wrapping_add(GOLDEN))
+}
+
+#[inline(always)]
+fn finalised(z: u64) -> u64 {
     let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
     z ^ (z >> 31)
@@ -40,9 +45,19 @@ pub fn stream(seed: u64, purpose: Purpose, unit: usize, strip: usize) -> Stream 
     [state as u32, (state >> 32) as u32, increment as u32, (increment >> 32) as u32]
 }
 
+#[inline(always)]
+fn join(low: u32, high: u32) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
+}
+
+/// A fresh state for each counter, with the stream's own state as the key.
+#[inline(always)]
+pub fn keyed_state(stream: Stream, counter: u64) -> u64 {
+    finalised(join(stream[0], stream[1]) ^ counter.wrapping_mul(GOLDEN))
+}
+
 /// The same stream as a scalar generator, for work on the host.
 pub fn scalar(stream: Stream) -> Pcg32 {
-    let join = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
     Pcg32::from_state(join(stream[0], stream[1]), join(stream[2], stream[3]) >> 1)
 }
 
@@ -112,9 +127,7 @@ impl<S: Simd> Pcg<S> {
         self.low = ((even & LOW_HALF) | (odd << 32)).bitcast();
         self.high = low * (MULTIPLIER >> 32) as u32 + high * MULTIPLIER as u32 + self.increment_high + carry;
 
-        let shifted = (high >> 13) ^ (high << 5) ^ (low >> 27);
-        let rotation = high >> 27;
-        (shifted >> rotation) | (shifted << ((Words::splat(low.simd, 0) - rotation) & 31))
+        output(low, high)
     }
 
     /// Like [`Self::next`], but only the chosen lanes advance, as under a branch in a shader.
@@ -126,6 +139,49 @@ impl<S: Simd> Pcg<S> {
         self.high = chosen.select(self.high, before.high);
         word
     }
+}
+
+/// 32 successive words of one stream at once. After k steps a state is an affine function of the first.
+pub struct Run32<S: Simd> {
+    factors: [u64x8<S>; 4],
+    terms: [u64x8<S>; 4],
+}
+
+impl<S: Simd> Run32<S> {
+    #[inline(always)]
+    pub fn new(simd: S, stream: Stream) -> Self {
+        let (mut factors, mut terms) = ([[1u64; 8]; 4], [[0u64; 8]; 4]);
+        let (all_factors, all_terms) = (factors.as_flattened_mut(), terms.as_flattened_mut());
+        for step in 1..32 {
+            all_factors[step] = all_factors[step - 1].wrapping_mul(MULTIPLIER);
+            all_terms[step] =
+                all_terms[step - 1].wrapping_mul(MULTIPLIER).wrapping_add(join(stream[2], stream[3]));
+        }
+        let load = |eights: [[u64; 8]; 4]| eights.map(|eight| u64x8::load_array(simd, eight));
+        Self { factors: load(factors), terms: load(terms) }
+    }
+
+    /// The words that follow [`keyed_state`].
+    #[inline(always)]
+    pub fn words(&self, stream: Stream, counter: u64) -> [u32x16<S>; 2] {
+        let state = keyed_state(stream, counter);
+        [self.sixteen(state, 0), self.sixteen(state, 2)]
+    }
+
+    #[inline(always)]
+    fn sixteen(&self, state: u64, eighth: usize) -> u32x16<S> {
+        let first: u32x16<S> = (self.factors[eighth] * state + self.terms[eighth]).bitcast();
+        let second: u32x16<S> = (self.factors[eighth + 1] * state + self.terms[eighth + 1]).bitcast();
+        output(first.unzip_low(second), first.unzip_high(second))
+    }
+}
+
+/// XSH-RR, from the halves of the states.
+#[inline(always)]
+fn output<S: Simd, W: SimdInt<S, Element = u32>>(low: W, high: W) -> W {
+    let shifted = (high >> 13) ^ (high << 5) ^ (low >> 27);
+    let rotation = high >> 27;
+    (shifted >> rotation) | (shifted << ((W::splat(low.token(), 0) - rotation) & 31))
 }
 
 #[cfg(test)]
@@ -146,6 +202,17 @@ mod tests {
                     assert_eq!(pcg.next().to_array(), references.each_mut().map(|rng| rng.next_u32()));
                 }
             });
+        }
+    }
+
+    #[test]
+    fn a_run_of_32_words_equals_rand_pcg() {
+        let stream = stream(7, Purpose::Update, 3, 1);
+        for (level, counter) in [(Level::new(), 0), (Level::new(), u64::MAX), (Level::baseline(), 12_345)] {
+            let state = keyed_state(stream, counter);
+            let mut reference = scalar([state as u32, (state >> 32) as u32, stream[2], stream[3]]);
+            let words = dispatch!(level, simd => Run32::new(simd, stream).words(stream, counter).map(|half| half.to_array()));
+            assert_eq!(words.as_flattened(), [(); 32].map(|()| reference.next_u32()));
         }
     }
 

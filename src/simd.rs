@@ -3,7 +3,7 @@
 //! One lane stands for one shader invocation. Everything is `inline(always)`, so that it is
 //! compiled for the instruction set that `dispatch!` picks at run time.
 
-use fearless_simd::{f64x8, prelude::*, u32x8};
+use fearless_simd::{f32x16, f64x8, prelude::*, u32x8};
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, PI};
 
 pub const LANES: usize = 8;
@@ -73,6 +73,18 @@ pub fn exp2<S: Simd>(x: Reals<S>) -> Reals<S> {
     polynomial(x - (biased - ROUNDER), MINIMAX) * Reals::from_bits(biased.to_bits() << 52)
 }
 
+/// 2ˣ in f32 for |x| ≤ 100, to a relative 3·10⁻⁷, with 2⁰ exact.
+#[inline(always)]
+pub fn exp2_single<S: Simd>(x: f32x16<S>) -> f32x16<S> {
+    const MINIMAX: [f32; 5] = [0.693_147, 0.240_222_42, 0.055_507_336, 0.009_671_513, 0.001_326_472_7];
+    const ROUNDER: f32 = (1 << 23) as f32 + 127.0;
+    let biased = x + ROUNDER;
+    let rest = x - (biased - ROUNDER);
+    let [a, b, c, d, e] = MINIMAX;
+    let power = rest.mul_add(e, d).mul_add(rest, c).mul_add(rest, b).mul_add(rest, a).mul_add(rest, 1.0);
+    power * f32x16::from_bits(biased.to_bits() << 23)
+}
+
 /// ln x for positive, normal x, to a relative 10⁻¹³.
 #[inline(always)]
 pub fn ln<S: Simd>(x: Reals<S>) -> Reals<S> {
@@ -123,6 +135,10 @@ mod tests {
                     assert_relative_eq!(exp2(Reals::splat(simd, x))[0], x.exp2(), epsilon = 0.0, max_relative = 1e-10);
                     let y = x.exp2();
                     assert_relative_eq!(ln(Reals::splat(simd, y))[0], y.ln(), max_relative = 1e-13);
+                }
+                for x in grid(-100.0, 100.0).chain(grid(-1.0, 1.0)).map(|x| x as f32) {
+                    let found = f64::from(exp2_single(f32x16::splat(simd, x))[0]);
+                    assert_relative_eq!(found, f64::from(x).exp2(), epsilon = 0.0, max_relative = 3e-7);
                 }
                 for turns in grid(-0.5, 0.5) {
                     let angle = (turns * 2f64.powi(32)) as i32;

@@ -1,9 +1,13 @@
 //! Results as rows and sentences, which the terminal and the report both show.
 
-use crate::text::{brief, to_precision};
-use crate::{Check, Ending, Estimate, Outcome, Run, Tempering, Test};
+use crate::text::{brief, temperatures, to_precision};
+use crate::{Check, DeviceInfo, Edges, Ending, Estimate, Outcome, Run, Tempering, Test};
 
 const MAX_TESTS_LISTED: usize = 30;
+/// The JSON and a stored run have the rest.
+const MAX_ROWS: usize = 40;
+const MAX_EDGE_ROWS: usize = 12;
+pub const MAX_SCANNED: usize = 8;
 
 /// A row may be shorter than the heading.
 pub struct Table {
@@ -18,6 +22,31 @@ impl Table {
             rows: rows.into_iter().collect(),
         }
     }
+}
+
+/// The first so many of some rows, and a last one that counts the others.
+fn first_rows(
+    rows: impl ExactSizeIterator<Item = Vec<String>>,
+    most: usize,
+) -> impl Iterator<Item = Vec<String>> {
+    let rest = rows.len().saturating_sub(most);
+    rows.take(most).chain((rest > 0).then(|| vec![format!("({rest} more in --json)")]))
+}
+
+/// Those of the estimates, then those of the edges. `cells` gives what follows an edge's name.
+pub fn rows_with_edges(
+    estimates: impl ExactSizeIterator<Item = Vec<String>>,
+    edges: Option<&Edges>,
+    cells: impl Fn(&Edges, usize) -> Vec<String>,
+) -> Vec<Vec<String>> {
+    let of_edges = edges.into_iter().flat_map(|edges| {
+        let cells = &cells;
+        first_rows(
+            (0..edges.mean.len()).map(move |edge| [vec![edges.name(edge)], cells(edges, edge)].concat()),
+            MAX_EDGE_ROWS,
+        )
+    });
+    first_rows(estimates, MAX_ROWS).chain(of_edges).collect()
 }
 
 pub fn rate(per_second: f64) -> String {
@@ -38,11 +67,14 @@ fn with_error(estimate: &Estimate) -> [String; 2] {
     [estimate.mean, estimate.mcse].map(|value| to_precision(value, estimate.mcse))
 }
 
+pub fn device_fact(device: &DeviceInfo, note: Option<&str>) -> String {
+    format!("Device: {device}{}", note.map_or(String::new(), |note| format!(", because {note}")))
+}
+
 pub fn run_facts(run: &Run) -> Vec<String> {
-    let note = run.device_note.as_ref().map_or(String::new(), |note| format!(", because {note}"));
     let acceptance = range(run.results.iter().map(|outcome| outcome.acceptance));
     let mut facts = vec![
-        format!("Device: {}{note}", run.device),
+        device_fact(&run.device, run.device_note.as_deref()),
         format!("Run: {}; update {}, seed {}", lengths(run), run.update, run.seed),
         format!(
             "Speed: {} updates/s for {:.2} s, acceptance {acceptance}",
@@ -69,12 +101,12 @@ fn range(values: impl Iterator<Item = f64> + Clone) -> String {
 
 /// Names a result of a scan.
 pub fn temperature(beta: Option<f64>) -> String {
-    beta.map_or(String::new(), |beta| format!("beta = {} (T = {})", brief(beta), brief(beta.recip())))
+    beta.map_or(String::new(), |beta| temperatures(&[beta]))
 }
 
 /// One row per temperature, with each error in the last digits of its mean.
 pub fn scan(outcomes: &[Outcome]) -> Table {
-    let names = outcomes[0].estimates.keys().map(String::as_str);
+    let names = outcomes[0].estimates.keys().map(String::as_str).take(MAX_SCANNED);
     let heading: Vec<&str> = ["T", "beta"].into_iter().chain(names).chain([""]).collect();
     let cell = |estimate: &Estimate| match with_error(estimate) {
         [mean, error] if mean == "-" || error == "-" => mean,
@@ -87,7 +119,11 @@ pub fn scan(outcomes: &[Outcome]) -> Table {
         let place = [outcome.beta.map(f64::recip), outcome.beta]
             .map(|value| brief(format!("{:.6e}", value.unwrap_or_default()).parse().unwrap_or_default()));
         let doubt = if outcome.converged { "" } else { "NOT CONVERGED" };
-        place.into_iter().chain(outcome.estimates.values().map(cell)).chain([doubt.into()]).collect()
+        place
+            .into_iter()
+            .chain(outcome.estimates.values().take(MAX_SCANNED).map(cell))
+            .chain([doubt.into()])
+            .collect()
     };
     Table::new(&heading, outcomes.iter().map(row))
 }
@@ -116,7 +152,10 @@ pub fn estimates(outcome: &Outcome) -> Table {
     };
     let heading: Vec<&str> =
         [""].into_iter().chain(outcome.estimates[0].fields().map(|(field, _)| field)).collect();
-    Table::new(&heading, outcome.estimates.iter().map(row))
+    let of_edge = |edges: &Edges, edge: usize| {
+        [edges.mean[edge], edges.mcse[edge]].map(|value| to_precision(value, edges.mcse[edge])).into()
+    };
+    Table::new(&heading, rows_with_edges(outcome.estimates.iter().map(row), outcome.edges.as_ref(), of_edge))
 }
 
 /// Both devices' estimates at one temperature, beside the exact ones.
@@ -129,18 +168,18 @@ pub fn comparison(check: &Check, result: usize) -> Table {
         let estimate = &thermal(estimate);
         let exact =
             exact.estimates.get(name).map_or("-".into(), |exact| to_precision(exact.mean, estimate.mcse));
-        let [gpu, cpu] =
-            [estimate, &cpu.estimates[name]].map(|found| with_error(&thermal(found)).join(" ± "));
+        let [gpu, cpu] = [Some(estimate), cpu.estimates.get(name)]
+            .map(|found| found.map_or("-".into(), |found| with_error(&thermal(found)).join(" ± ")));
         vec![name.clone(), gpu, cpu, exact]
     };
-    Table::new(&["", "GPU", "CPU", "exact"], gpu.estimates.iter().map(row))
+    Table::new(&["", "GPU", "CPU", "exact"], first_rows(gpu.estimates.iter().map(row), MAX_ROWS))
 }
 
 /// The means are in the [`comparison`], so only those that fail are listed.
 pub fn tests(check: &Check) -> Table {
-    let is_listed = |test: &&Test| {
-        !test.passed || (!test.name.starts_with("mean of") && check.tests.len() < 3 * MAX_TESTS_LISTED)
-    };
+    let others = check.tests.iter().filter(|test| !test.name.starts_with("mean of")).count();
+    let is_listed =
+        |test: &&Test| !test.passed || (!test.name.starts_with("mean of") && others < 3 * MAX_TESTS_LISTED);
     let row = |test: &Test| {
         let p_value = test
             .p_value

@@ -38,3 +38,18 @@ pub fn spreadsheet_text(text: &str) -> String {
     let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']);
     format!("{}{text}", if is_formula { "'" } else { "" })
 }
+
+/// One inverse temperature, or the ends of a scan.
+pub fn temperatures(betas: &[f64]) -> String {
+    match betas {
+        [first, .., last] => {
+            format!("{} temperatures from {} to {}", betas.len(), brief(first.recip()), brief(last.recip()))
+        }
+        _ => format!("beta = {} (T = {})", brief(betas[0]), brief(betas[0].recip())),
+    }
+}
+
+/// Takes the minus sign of typeset text too, since values get pasted from papers.
+pub fn number(text: &str) -> Option<f64> {
+    text.parse().ok().or_else(|| text.trim().replace('−', "-").parse().ok())
+}

@@ -2,17 +2,23 @@
 
 mod binning;
 mod exact;
+mod labels;
+mod moments;
 mod observables;
 mod plan;
 
 pub use binning::{Binning, Counter};
 pub use exact::{Exact, Marginal};
-pub use observables::{Derived, Levels, Observables, Quantity, StateShape};
+pub use labels::Labels;
+pub use moments::{LogZ, Moments};
+pub use observables::{Derived, Levels, Observables, Quantity, Rounding, StateShape};
 pub use plan::{Plan, Snapshot, Tuning};
 
 use crate::Result;
+use crate::error::require;
 use crate::gpu::Gpu;
 use crate::stats::Mean;
+use crate::text::brief;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -20,17 +26,47 @@ use std::fmt;
 pub const MAX_BLOCK_STEPS: u64 = 1 << 20;
 pub const MAX_BLOCK_DRAWS: u64 = 1 << 10;
 
+pub const MAX_TEMPERATURES: usize = 1000;
+
+/// Is told how much is done of how much, and says whether to go on.
+pub type GoOn<'a> = &'a mut dyn FnMut(u64, u64) -> bool;
+
+/// The inverse temperatures of a scan, none of them past `coldest`.
+pub fn valid_betas(betas: &[f64], coldest: f64) -> Result<Vec<f64>> {
+    require!(
+        (1..=MAX_TEMPERATURES).contains(&betas.len()),
+        "there are {} temperatures, but there must be from 1 to the limit of {MAX_TEMPERATURES}",
+        betas.len()
+    );
+    for (index, beta) in betas.iter().enumerate() {
+        require!(
+            (0.0..=coldest).contains(beta),
+            "beta is {beta}, but must be from 0 to {} (a temperature of at least {})",
+            brief(coldest),
+            brief(coldest.recip())
+        );
+        require!(
+            !betas[..index].contains(beta),
+            "beta {} (temperature {}) is given twice",
+            brief(*beta),
+            brief(beta.recip())
+        );
+    }
+    // Adding zero turns −0 into 0.
+    Ok(betas.iter().map(|beta| beta + 0.0).collect())
+}
+
 /// How a chain moves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Update {
-    /// The plain local update: a random walk, or checkerboard spin flips
+    /// The plain local update: a random walk, or spin flips one colour at a time
     Metropolis,
-    /// Checkerboard heat bath (ising, spin-glass)
+    /// Heat bath (ising, spin-glass, boltzmann)
     Gibbs,
     /// Swendsen-Wang cluster flips, with local sweeps between them (ising, potts)
     Cluster,
-    /// Local sweeps, with swaps between temperatures (lattices)
+    /// Local sweeps, with swaps between temperatures (lattices, boltzmann)
     Tempering,
     /// Random-walk steps in turn with Metropolis-Hastings jumps between components (mixture)
     Jumps,
@@ -54,6 +90,8 @@ pub struct Scale {
     /// The work of that step, in spin flips.
     pub step_cost: u64,
     pub max_chains: usize,
+    /// Chains are run this many at a time, however few are asked for.
+    pub pack_chains: usize,
     /// What a device holds per chain for each draw of a block.
     pub bytes_per_draw: usize,
     pub default_ess: f64,
@@ -121,6 +159,11 @@ pub trait Chains {
         Swaps::default()
     }
 
+    /// By temperature: the counts of the model's [`Moments`] in the draws since the last call.
+    fn take_counts(&mut self) -> Result<Vec<Vec<u32>>> {
+        Ok(Vec::new())
+    }
+
     fn snapshot(&self) -> Result<Snapshot>;
 
     /// The spins of the first `chains` as at their last draw: by chain, element of the state, then temperature.
@@ -181,6 +224,11 @@ pub trait Model: fmt::Display + Sync {
     /// and the smallest effective sample size.
     fn doubt(&self, _means: &[Mean], _ess: f64) -> Option<String> {
         None
+    }
+
+    /// One per temperature, about as precise as `ess` draws, for a model whose observables have it.
+    fn log_z(&self, _seed: u64, _ess: f64, _gpu: Option<&Gpu>, _go_on: GoOn) -> Result<Vec<LogZ>> {
+        Ok(Vec::new())
     }
 
     /// The exact answer at each temperature, as far as it is within reach.

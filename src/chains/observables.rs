@@ -1,6 +1,6 @@
 //! What a model measures.
 
-use super::Binning;
+use super::{Binning, Labels, Moments};
 
 /// A quantity measured at every draw. Chains sum y = (value − offset) / scale and y².
 pub struct Quantity {
@@ -37,6 +37,7 @@ pub struct Derived {
 }
 
 /// Quantity `i` has columns `2i` and `2i + 1`. The extra columns follow them.
+#[derive(Default)]
 pub struct Observables {
     pub quantities: Vec<Quantity>,
     /// The first this many quantities have histograms and traces.
@@ -47,6 +48,17 @@ pub struct Observables {
     pub balanced_columns: Vec<usize>,
     /// What a state is stored as, for a model of spins.
     pub state: Option<StateShape>,
+    pub moments: Option<Moments>,
+    pub has_log_z: bool,
+    pub rounding: Rounding,
+}
+
+/// What the kernels' rounding of a model's parameters may have changed. The error bars allow for it.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Rounding {
+    pub log_probability: f64,
+    /// A draw of a quantity.
+    pub value: f64,
 }
 
 #[derive(Debug, Clone)]
@@ -54,6 +66,8 @@ pub struct StateShape {
     pub shape: Vec<usize>,
     /// The spins are f32, and otherwise i8.
     pub is_real: bool,
+    /// Those of a graph's units.
+    pub labels: Option<Labels>,
 }
 
 impl Observables {

@@ -65,6 +65,10 @@ impl Plan {
         }
     }
 
+    pub fn is_pilot(&self) -> bool {
+        self.traced_chains == 0
+    }
+
     /// How many of the run's first `chains` are run here.
     pub fn own_among(&self, chains: usize) -> usize {
         chains.clamp(self.own.start, self.own.end) - self.own.start

@@ -53,13 +53,26 @@ pub fn p_values(exact: &ExactOutcome, gpu: &Side, cpu: &Side) -> Vec<(String, f6
         }
     }
 
-    for (name, (on_gpu, on_cpu)) in gpu.outcome.estimates.keys().zip(means(gpu).into_iter().zip(means(cpu))) {
+    let edges =
+        gpu.outcome.edges.iter().flat_map(|edges| (0..edges.mean.len()).map(|edge| (edges.name(edge), edge)));
+    let edges = edges.map(|(name, edge)| (name, exact.edges.as_ref().map(|exact| exact.mean[edge])));
+    let estimates = gpu
+        .outcome
+        .estimates
+        .keys()
+        .map(|name| (name.clone(), exact.estimates.get(name).map(|exact| exact.mean)));
+    // A run that was cut short may lack an estimate, and is no pass anyway.
+    let are_alike = gpu.outcome.estimates.len() == cpu.outcome.estimates.len();
+    for ((name, exact), (on_gpu, on_cpu)) in
+        estimates.chain(edges).zip(means(gpu).into_iter().zip(means(cpu))).filter(|_| are_alike)
+    {
         add(format!("mean of {name}: GPU vs CPU"), Some(on_gpu.p_value(on_cpu)));
         for (device, mean) in [("GPU", on_gpu), ("CPU", on_cpu)] {
-            add(
-                format!("mean of {name}: {device} vs exact"),
-                exact.estimates.get(name).map(|exact| mean.p_value(Mean::exact(exact.mean))),
-            );
+            // What cannot vary differs from the exact value only by that value's rounding.
+            let p_value = |exact: f64| {
+                mean.widened(1e-12 * exact.abs().max(mean.value.abs())).p_value(Mean::exact(exact))
+            };
+            add(format!("mean of {name}: {device} vs exact"), exact.map(p_value));
         }
     }
 

@@ -123,6 +123,10 @@ fn judge(model: &dyn Model, same_bits: Option<bool>, gpu: Finished, cpu: Finishe
 
 /// Whether a short run from one seed ends in the same states and sums, for models that promise it.
 fn same_bits(model: &dyn Model, settings: &Settings, gpu: &Device) -> Result<Option<bool>> {
+    if !model.scale().is_integer {
+        return Driver::new(model, &Settings { warmup: None, ..settings.clone() }, &Extras::default(), gpu)
+            .map(|_| None);
+    }
     let step_cost = model.scale().step_cost * settings.chains_for(&model.scale()) as u64;
     let draws = (BIT_TEST_COST / step_cost / 3).clamp(8, 32);
     let short = Settings {
@@ -138,6 +142,5 @@ fn same_bits(model: &dyn Model, settings: &Settings, gpu: &Device) -> Result<Opt
         // As text, in which an undefined value equals itself.
         Ok::<_, Error>((driver.snapshot()?, format!("{:?}", driver.finish()?.run.results)))
     };
-    let on_gpu = ending(gpu)?;
-    Ok(if model.scale().is_integer { Some(ending(&Device::cpu())? == on_gpu) } else { None })
+    Ok(Some(ending(gpu)? == ending(&Device::cpu())?))
 }

@@ -1,5 +1,6 @@
 //! The command line's verbs and options.
 
+use super::anneal::Annealed;
 use super::models::ModelArgs;
 use super::values::{count, duration, range, shard};
 use crate::{Destination, DeviceChoice, Existing, Settings, Shard, Update};
@@ -40,7 +41,13 @@ pub enum Verb {
     #[command(subcommand_value_name = "MODEL", subcommand_help_heading = "Models")]
     Exact {
         #[command(subcommand)]
-        model: ModelArgs<BinArgs>,
+        model: ModelArgs<ExactArgs>,
+    },
+    /// Search for the lowest energy
+    #[command(subcommand_value_name = "MODEL", subcommand_help_heading = "Models")]
+    Anneal {
+        #[command(subcommand)]
+        model: Annealed,
     },
     /// Finish a stored run, on any device
     Resume(ResumeArgs),
@@ -189,6 +196,25 @@ pub struct BinArgs {
     range: Option<(f64, f64)>,
 }
 
+#[derive(Args)]
+pub struct ExactArgs {
+    #[command(flatten)]
+    pub bins: BinArgs,
+    /// Solve the master equation of one sweep too (boltzmann, up to 10 free units)
+    #[arg(long)]
+    pub transition: bool,
+    /// The sweep of --transition: metropolis or gibbs
+    #[arg(
+        long,
+        value_name = "NAME",
+        default_value = "metropolis",
+        ignore_case = true,
+        requires = "transition",
+        hide_possible_values = true
+    )]
+    pub update: Update,
+}
+
 impl BinArgs {
     pub fn settings(&self) -> Settings {
         Settings { bins: self.bins, range: self.range, ..Settings::default() }
@@ -233,6 +259,6 @@ impl SampleArgs {
     }
 }
 
-fn saturated(count: u64) -> usize {
+pub fn saturated(count: u64) -> usize {
     count.try_into().unwrap_or(usize::MAX)
 }

@@ -7,7 +7,10 @@ const MAX_ROWS: usize = 20;
 
 /// Rows under a heading, the first column set left and the others right.
 pub fn table(Table { heading, rows }: Table) -> String {
-    let rows = [vec![heading], rows].concat();
+    // A label from a file must not steer the terminal.
+    let shown = |cell: String| cell.replace(char::is_control, "\u{fffd}");
+    let rows: Vec<Vec<String>> =
+        [heading].into_iter().chain(rows).map(|row| row.into_iter().map(shown).collect()).collect();
     let width = |column: usize| {
         rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0)
     };

@@ -1,5 +1,6 @@
 //! The `metrogpu` command.
 
+mod anneal;
 mod args;
 mod layout;
 mod models;
@@ -9,9 +10,12 @@ mod runs;
 mod values;
 mod watch;
 
+use crate::error::require;
 use crate::tables::check_verdict;
-use crate::{Device, DeviceChoice, Error, Result, adapters, bench, check_with_progress, exact, report};
-use args::{BinArgs, Cli, RunArgs, Verb};
+use crate::{
+    Device, DeviceChoice, Error, Model, Result, adapters, bench, check_with_progress, exact, report,
+};
+use args::{Cli, ExactArgs, RunArgs, Verb};
 use clap::{CommandFactory, Parser};
 use models::ModelArgs;
 use output::{Output, print, warn};
@@ -42,6 +46,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Verb::Show(args) => runs::show(&args, output),
         Verb::Check { model } => check(model, output),
         Verb::Exact { model } => print_exact(model, output),
+        Verb::Anneal { model } => anneal::run(model, output),
         Verb::Devices => list_devices(output),
         Verb::Bench(on) => time_kernels(&on.device, output),
         Verb::Completions { shell } => {
@@ -79,9 +84,22 @@ fn check(args: ModelArgs<RunArgs>, output: Output) -> Result<u8> {
     Ok(output.explain(signal_status.unwrap_or(status), &check_verdict(&check)))
 }
 
-fn print_exact(args: ModelArgs<BinArgs>, output: Output) -> Result<u8> {
-    let (model, options) = args.build()?;
-    let exact = exact(model.as_ref(), &options.settings())?;
+fn print_exact(args: ModelArgs<ExactArgs>, output: Output) -> Result<u8> {
+    let (model, options, transitions): (Box<dyn Model>, _, _) = match args {
+        ModelArgs::Boltzmann { model, options } if options.transition => {
+            let model = model.build()?;
+            let transitions = model.transitions(options.update)?;
+            (Box::new(model), options, transitions)
+        }
+        other => other.build().map(|(model, options)| (model, options, Vec::new()))?,
+    };
+    require!(options.transition != transitions.is_empty(), "--transition is for a boltzmann model");
+    let mut exact = exact(model.as_ref(), &options.bins.settings())?;
+    exact
+        .results
+        .iter_mut()
+        .zip(transitions)
+        .for_each(|(outcome, transition)| outcome.transition = Some(transition));
     output.result(&exact, || format!("{model}\n{}", render::exact(&exact)))?;
     Ok(TRUSTED)
 }

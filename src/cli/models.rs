@@ -1,8 +1,11 @@
 //! Each model's options.
 
-use super::values::{Scan, Size, count, number, scan, size};
+use super::values::{Clamps, Scan, Size, clamps, count, number, scan, size};
 use crate::error::require;
-use crate::{Boundary, Error, Geometry, Lattice, Mixture, MixtureSpec, Model, Result, SpinModel, Spins};
+use crate::{
+    Boltzmann, Boundary, Error, Format, Geometry, Lattice, Mixture, MixtureSpec, Model, Quadratic, Result,
+    SpinModel, Spins, Vartype,
+};
 use clap::{Args, Subcommand};
 use std::path::PathBuf;
 
@@ -73,11 +76,20 @@ pub enum ModelArgs<T: Args> {
         #[command(flatten)]
         options: T,
     },
+    /// A Boltzmann machine on any graph, E = offset + sum h_i x_i + sum J_ij x_i x_j [default: beta 1]
+    #[command(allow_negative_numbers = true)]
+    Boltzmann {
+        #[command(flatten)]
+        model: BoltzmannArgs,
+        #[command(flatten)]
+        options: T,
+    },
 }
 
 impl<T: Args> ModelArgs<T> {
     pub fn build(self) -> Result<(Box<dyn Model>, T)> {
         Ok(match self {
+            Self::Boltzmann { model, options } => (Box::new(model.build()?), options),
             Self::Mixture { model, options } => (Box::new(model.build()?), options),
             Self::Ising { lattice, coupling, field, geometry, options } => {
                 (lattice.build(Spins::Ising { coupling, field }, geometry, &[32, 32], 0.4)?, options)
@@ -129,12 +141,8 @@ pub struct LatticeArgs {
     /// One to three sides, such as 1000, 64x64 or 16x16x16
     #[arg(long, value_name = "SIDES", value_parser = size)]
     size: Option<Size>,
-    /// The inverse temperature: one value, a list such as 0.4,0.5, or FROM:TO:COUNT
-    #[arg(long, value_parser = scan, allow_hyphen_values = true)]
-    beta: Option<Scan>,
-    /// The temperature, likewise, in place of --beta
-    #[arg(long, value_name = "T", value_parser = scan, conflicts_with = "beta", allow_hyphen_values = true)]
-    temperature: Option<Scan>,
+    #[command(flatten)]
+    temperatures: TemperatureArgs,
     /// The same along every side
     #[arg(long, default_value = "periodic", ignore_case = true)]
     boundary: Boundary,
@@ -143,16 +151,76 @@ pub struct LatticeArgs {
 impl LatticeArgs {
     /// `size` and `beta` stand where none is given.
     fn build(self, spins: Spins, geometry: Geometry, size: &[usize], beta: f64) -> Result<Box<dyn Model>> {
+        let betas = self.temperatures.betas(beta)?;
+        let lattice =
+            Lattice { size: self.size.map_or(size.into(), |size| size.0), boundary: self.boundary, geometry };
+        Ok(Box::new(SpinModel::new(lattice, spins, &betas)?))
+    }
+}
+
+#[derive(Args)]
+pub struct TemperatureArgs {
+    /// The inverse temperature: one value, a list such as 0.4,0.5, or FROM:TO:COUNT
+    #[arg(long, value_parser = scan, allow_hyphen_values = true)]
+    beta: Option<Scan>,
+    /// The temperature, likewise, in place of --beta
+    #[arg(long, value_name = "T", value_parser = scan, conflicts_with = "beta", allow_hyphen_values = true)]
+    temperature: Option<Scan>,
+}
+
+impl TemperatureArgs {
+    fn betas(self, default: f64) -> Result<Vec<f64>> {
         let inverse = |&temperature: &f64| {
             require!(temperature > 0.0, "the temperature is {temperature}, but must be positive");
             Ok(temperature.recip())
         };
-        let betas = match self.temperature {
-            Some(Scan(temperatures)) => temperatures.iter().map(inverse).collect::<Result<_>>()?,
-            None => self.beta.map_or(vec![beta], |scan| scan.0),
-        };
-        let lattice =
-            Lattice { size: self.size.map_or(size.into(), |size| size.0), boundary: self.boundary, geometry };
-        Ok(Box::new(SpinModel::new(lattice, spins, &betas)?))
+        match self.temperature {
+            Some(Scan(temperatures)) => temperatures.iter().map(inverse).collect(),
+            None => Ok(self.beta.map_or(vec![default], |scan| scan.0)),
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct GraphArgs {
+    /// The weights
+    file: PathBuf,
+    /// How the file is written [default: as it states]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+    /// The values of a unit [default: as the file or its format states]
+    #[arg(long, ignore_case = true)]
+    vartype: Option<Vartype>,
+    /// The file's objective is to be maximised, so the energy is its negative. A cut always is
+    #[arg(long)]
+    maximize: bool,
+    /// Hold these units at these values
+    #[arg(long, value_name = "LABEL=VALUE,...", value_parser = clamps, allow_hyphen_values = true)]
+    clamp: Vec<Clamps>,
+}
+
+impl GraphArgs {
+    pub fn build(self, betas: &[f64]) -> Result<Boltzmann> {
+        let quadratic = Quadratic::read(&self.file, self.format, self.vartype)?;
+        let quadratic = if self.maximize { quadratic.maximized() } else { quadratic };
+        Boltzmann::new(quadratic, betas)?.clamped(self.clamp.into_iter().flat_map(|clamps| clamps.0))
+    }
+}
+
+#[derive(Args)]
+pub struct BoltzmannArgs {
+    #[command(flatten)]
+    graph: GraphArgs,
+    #[command(flatten)]
+    temperatures: TemperatureArgs,
+    /// Estimate the logarithm of the partition function too, by annealed importance sampling
+    #[arg(long)]
+    log_z: bool,
+}
+
+impl BoltzmannArgs {
+    pub fn build(self) -> Result<Boltzmann> {
+        let model = self.graph.build(&self.temperatures.betas(1.0)?)?;
+        Ok(if self.log_z { model.with_log_z() } else { model })
     }
 }

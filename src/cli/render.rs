@@ -4,7 +4,7 @@ use super::layout::{Series, histograms, table};
 use crate::bench::Timing;
 use crate::tables::{self, Table, rate};
 use crate::text::to_precision;
-use crate::{Check, DeviceInfo, ExactOutcome, ExactReport, Run};
+use crate::{Check, DeviceInfo, ExactOutcome, ExactReport, Run, Transition};
 
 /// More would push the table off the screen. The JSON has them all.
 const HISTOGRAMS_SHOWN: usize = 2;
@@ -71,7 +71,7 @@ pub fn exact(report: &ExactReport) -> String {
 
 fn exact_outcome(outcome: &ExactOutcome, has_histograms: bool) -> String {
     let digits = |value: f64| {
-        if value == 0.0 { "0".into() } else { to_precision(value, value.abs().max(1e-4) * 1e-10) }
+        if value.abs() < 1e-14 { "0".into() } else { to_precision(value, value.abs().max(1e-4) * 1e-10) }
     };
     let row = |(name, exact): (&String, &crate::ExactMean)| {
         [name.clone(), digits(exact.mean)]
@@ -79,7 +79,11 @@ fn exact_outcome(outcome: &ExactOutcome, has_histograms: bool) -> String {
             .chain(outcome.distributions.get(name).map(|exact| digits(exact.sd)))
             .collect()
     };
-    let mut text = table(Table::new(&["", "mean", "sd"], outcome.estimates.iter().map(row)));
+    let rows =
+        tables::rows_with_edges(outcome.estimates.iter().map(row), outcome.edges.as_ref(), |edges, edge| {
+            vec![digits(edges.mean[edge])]
+        });
+    let mut text = table(Table::new(&["", "mean", "sd"], rows));
     for (name, distribution) in
         outcome.distributions.iter().take(if has_histograms { HISTOGRAMS_SHOWN } else { 0 })
     {
@@ -91,7 +95,20 @@ fn exact_outcome(outcome: &ExactOutcome, has_histograms: bool) -> String {
                 &[Series { title: "share", shares: distribution.cell_shares(), bar_width: 44 }],
             );
     }
-    text
+    text + &outcome.transition.as_ref().map_or(String::new(), transition)
+}
+
+fn transition(found: &Transition) -> String {
+    let rows = [
+        ("stationary vector against Boltzmann (total variation)", format!("{:.1e}", found.stationary_error)),
+        (
+            "detailed-balance residual of one unit's update",
+            format!("{:.1e}", found.detailed_balance_residual),
+        ),
+        ("spectral gap of a sweep", to_precision(found.spectral_gap, found.spectral_gap / 1e4)),
+    ];
+    let heading = format!("transition matrix, {}", found.update);
+    format!("\n{}", table(Table::new(&[&heading, ""], rows.map(|(name, value)| vec![name.into(), value]))))
 }
 
 /// Each device, after the value of `--device` that picks it.

@@ -1,13 +1,13 @@
 //! Parsers of option values.
 
-use crate::{Shard, SpinModel};
+use crate::Shard;
+use crate::chains::MAX_TEMPERATURES;
 use std::time::Duration;
 
 type Parsed<T> = Result<T, String>;
 
-/// Takes the minus sign of typeset text too, since values get pasted from papers.
 pub fn number(text: &str) -> Parsed<f64> {
-    text.trim().replace('−', "-").parse().map_err(|_| format!("'{}' is not a number", text.trim()))
+    crate::text::number(text).ok_or_else(|| format!("'{}' is not a number", text.trim()))
 }
 
 /// A whole number, also as `1e6` or `1_000_000`.
@@ -62,11 +62,35 @@ pub fn scan(text: &str) -> Parsed<Scan> {
         [from, to, points] => (number(from)?, number(to)?, count(points)?),
         _ => return Err("expected one value, a list such as 2.0,2.2, or FROM:TO:COUNT".into()),
     };
-    if !(2..=SpinModel::MAX_TEMPERATURES as u64).contains(&points) {
-        return Err(format!("COUNT must be from 2 to the limit of {}", SpinModel::MAX_TEMPERATURES));
+    if !(2..=MAX_TEMPERATURES as u64).contains(&points) {
+        return Err(format!("COUNT must be from 2 to the limit of {MAX_TEMPERATURES}"));
     }
     // Rounded to 15 digits, so that 2:3:11 holds 2.3 as it would be typed.
     let point =
         |index: u64| number(&format!("{:.14e}", from + (to - from) * index as f64 / (points - 1) as f64));
     [Ok(from)].into_iter().chain((1..points - 1).map(point)).chain([Ok(to)]).collect::<Parsed<_>>().map(Scan)
+}
+
+#[derive(Clone)]
+pub struct Clamps(pub Vec<(String, i8)>);
+
+/// LABEL=VALUE,... A label may hold commas, as `[0,1]` does.
+pub fn clamps(text: &str) -> Parsed<Clamps> {
+    let (mut clamps, mut start) = (Vec::new(), 0);
+    for end in text.match_indices(',').map(|(comma, _)| comma).chain([text.len()]) {
+        let clamp =
+            text[start..end].rsplit_once('=').and_then(|(label, value)| Some((label, number(value).ok()?)));
+        match clamp {
+            Some((label, value)) if [-1.0, 0.0, 1.0].contains(&value) => {
+                clamps.push((label.trim().into(), value as i8))
+            }
+            Some((label, value)) => {
+                return Err(format!("'{}' is given {value}, but a unit is -1, 0 or 1", label.trim()));
+            }
+            None if end < text.len() => continue,
+            None => return Err("expected LABEL=VALUE,... such as 3=1,7=-1".into()),
+        }
+        start = end + 1;
+    }
+    Ok(Clamps(clamps))
 }

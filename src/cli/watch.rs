@@ -17,7 +17,7 @@ pub struct Watch {
 impl Watch {
     pub fn start() -> Self {
         let style =
-            ProgressStyle::with_template("{msg:8} {wide_bar} {human_pos}/{human_len} steps, {elapsed}");
+            ProgressStyle::with_template("{msg:9} {wide_bar} {human_pos}/{human_len} steps, {elapsed}");
         let bar = ProgressBar::no_length().with_style(style.expect("a valid template"));
         let (signal_status, is_stopping) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicBool::new(false)));
         for signal in [SIGINT, SIGTERM] {
@@ -35,7 +35,11 @@ impl Watch {
             state.set_len(progress.goal);
             state.set_pos(progress.steps);
         });
-        self.bar.set_message(if progress.phase == Phase::Warmup { "warm-up" } else { "sampling" });
+        self.bar.set_message(match progress.phase {
+            Phase::Warmup => "warm-up",
+            Phase::Sampling => "sampling",
+            Phase::Annealing => "annealing",
+        });
         if self.signal_status.load(Ordering::Relaxed) == 0 {
             ControlFlow::Continue(())
         } else {

@@ -65,16 +65,25 @@ pub struct Program {
     bind_group: wgpu::BindGroup,
 }
 
-/// One of a kernel's entry points.
+/// One of a kernel's entry points, and the workgroups that run it.
 #[derive(Clone, Copy)]
-pub struct Stage(usize);
+pub struct Stage {
+    index: usize,
+    workgroups: usize,
+}
+
+impl Stage {
+    pub fn with_workgroups(self, workgroups: usize) -> Self {
+        Self { workgroups, ..self }
+    }
+}
 
 pub type Dispatch = (Stage, Leg);
 
 /// The entry points that together advance some chains.
 pub struct Kernel {
     pub(super) gpu: Gpu,
-    stages: Vec<(wgpu::ComputePipeline, wgpu::BindGroup, usize)>,
+    stages: Vec<(wgpu::ComputePipeline, wgpu::BindGroup)>,
     legs: Buffer,
     /// How many steps make a slice of the right duration, as last measured.
     pub(super) slice_steps: u64,
@@ -123,17 +132,15 @@ impl Kernel {
             cache: None,
         });
         self.gpu.ensure_healthy()?;
-        let stage = Stage(self.stages.len());
+        let stage = Stage { index: self.stages.len(), workgroups };
+        self.stages.push((pipeline, program.bind_group.clone()));
         // Some drivers compile at the first dispatch, which must not be timed as sampling.
-        self.stages.push((pipeline, program.bind_group.clone(), 1));
-        self.gpu.wait(self.submit(&[(stage, Leg::default())])?)?;
-        self.stages[stage.0].2 = workgroups;
-        Ok(stage)
+        self.gpu.wait(self.submit(&[(stage.with_workgroups(1), Leg::default())])?).map(|()| stage)
     }
 
     pub(super) fn submit(&self, dispatches: &[Dispatch]) -> Result<wgpu::SubmissionIndex> {
         let pieces = |&(stage, leg): &Dispatch| {
-            let firsts = (0..self.stages[stage.0].2 as u32).step_by(MAX_WORKGROUPS);
+            let firsts = (0..stage.workgroups as u32).step_by(MAX_WORKGROUPS);
             firsts.map(move |first_workgroup| (stage, Leg { first_workgroup, ..leg }))
         };
         let pieces: Vec<Dispatch> = dispatches.iter().flat_map(pieces).collect();
@@ -146,13 +153,13 @@ impl Kernel {
         let mut encoder = self.gpu.device.create_command_encoder(&Default::default());
         let mut pass = encoder.begin_compute_pass(&Default::default());
         for (index, (stage, leg)) in pieces.iter().enumerate() {
-            let (pipeline, bind_group, workgroups) = &self.stages[stage.0];
+            let (pipeline, bind_group) = &self.stages[stage.index];
             let words: &[u32] = bytemuck::cast_slice(std::slice::from_ref(leg));
             table[index * LEG_WORDS..][..words.len()].copy_from_slice(words);
             pass.set_pipeline(pipeline);
             pass.set_bind_group(0, bind_group, &[(4 * index * LEG_WORDS) as u32]);
             pass.dispatch_workgroups(
-                (workgroups - leg.first_workgroup as usize).min(MAX_WORKGROUPS) as u32,
+                (stage.workgroups - leg.first_workgroup as usize).min(MAX_WORKGROUPS) as u32,
                 1,
                 1,
             );

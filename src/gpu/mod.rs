@@ -89,6 +89,10 @@ impl Gpu {
         &self.info
     }
 
+    pub(crate) fn is_tuned_for_lavapipe(&self) -> bool {
+        self.placement.prefers_textures
+    }
+
     #[cfg(test)]
     pub(crate) fn lose(&self) {
         self.device.destroy();

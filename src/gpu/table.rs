@@ -7,6 +7,7 @@
 use super::Gpu;
 use crate::{Error, Result};
 use std::fmt::Write;
+use std::ops::Range;
 use wgpu::{Buffer, Extent3d, TextureFormat, TextureUsages};
 
 /// Every device can bind this much as uniforms, which are the fastest to read.
@@ -31,7 +32,7 @@ pub enum Element {
     Word,
     /// A `vec4u`.
     Quad,
-    /// A word that `lower_NAME` replaces by a smaller one, returning the old.
+    /// A word that `lower_NAME` replaces by a smaller one, returning the old, and that `add_NAME` adds to.
     Atomic,
 }
 
@@ -133,6 +134,7 @@ impl Shape {
         function(format!("load_{name}(index: u32) -> {value}"), load);
         if self.element == Element::Atomic {
             function(format!("lower_{name}(index: u32, value: u32) -> u32"), "return atomicMin(&@, value)");
+            function(format!("add_{name}(index: u32, value: u32)"), "atomicAdd(&@, value)");
         }
         if self.is_written {
             function(format!("store_{name}(index: u32, value: {value})"), store);
@@ -210,7 +212,20 @@ impl Gpu {
         Ok(())
     }
 
+    /// Zeroes a table of atomics.
+    pub(crate) fn clear(&self, table: &Table) -> Result<()> {
+        let mut encoder = self.device.create_command_encoder(&Default::default());
+        if let Memory::Buffers(parts) = &table.memory {
+            parts.iter().for_each(|part| encoder.clear_buffer(part, 0, None));
+        }
+        self.submit(encoder).map(drop)
+    }
+
     pub(crate) fn contents(&self, table: &Table) -> Result<Vec<u32>> {
+        self.part_of(table, 0..table.shape.words())
+    }
+
+    pub(crate) fn part_of(&self, table: &Table, wanted: Range<usize>) -> Result<Vec<u32>> {
         let shape = table.shape;
         let parts = match &table.memory {
             Memory::Buffers(parts) => parts.clone(),
@@ -224,12 +239,12 @@ impl Gpu {
                 vec![buffer]
             }
         };
-        let mut words = Vec::with_capacity(shape.words());
-        for part in &parts {
-            let length = (part.size() as usize / 4).min(shape.words() - words.len());
-            for first in (0..length).step_by(PIECE_WORDS) {
-                words.extend(self.read(part, first..length.min(first + PIECE_WORDS))?);
-            }
+        let (mut words, part_words) = (Vec::with_capacity(wanted.len()), parts[0].size() as usize / 4);
+        while words.len() < wanted.len() {
+            let next = wanted.start + words.len();
+            let first = next % part_words;
+            let length = (wanted.end - next).min(part_words - first).min(PIECE_WORDS);
+            words.extend(self.read(&parts[next / part_words], first..first + length)?);
         }
         Ok(words)
     }

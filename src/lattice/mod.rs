@@ -20,11 +20,11 @@ mod tuning;
 pub use geometry::{Boundary, Geometry, Lattice};
 
 use crate::Result;
-use crate::chains::{Chains, Exact, Model, Observables, Plan, Scale, Snapshot, Tuning, Update};
+use crate::chains::{Chains, Exact, Model, Observables, Plan, Scale, Snapshot, Tuning, Update, valid_betas};
 use crate::device::require_memory;
 use crate::error::require;
 use crate::gpu::{DeviceKind, Gpu};
-use crate::text::brief;
+use crate::text::{brief, temperatures};
 use chains::LatticeChains;
 use geometry::Grid;
 use serde::{Deserialize, Serialize};
@@ -67,7 +67,6 @@ pub struct SpinModel {
 }
 
 impl SpinModel {
-    pub const MAX_TEMPERATURES: usize = 1000;
     pub const MAX_Q: u32 = 100;
     /// The limit on β|J| and β|h|.
     pub const MAX_STRENGTH: f64 = 1e4;
@@ -81,34 +80,14 @@ impl SpinModel {
             "only the Ising model has other geometries than square"
         );
         let grid = Grid::new(&lattice, if is_ising { MAX_BITS } else { 1 << 28 })?;
-        let model = Self { lattice, grid, spins, betas: betas.iter().map(|beta| beta + 0.0).collect() };
+        let mut model = Self { lattice, grid, spins, betas: Vec::new() };
         for (name, value) in [("coupling", model.coupling()), ("field", model.field())] {
             require!(
                 value == 0.0 || (1e-30..=1e30).contains(&value.abs()),
                 "the {name} is {value}, but must be 0 or of a size from 1e-30 to 1e30"
             );
         }
-        require!(
-            (1..=Self::MAX_TEMPERATURES).contains(&betas.len()),
-            "there are {} temperatures, but there must be from 1 to the limit of {}",
-            betas.len(),
-            Self::MAX_TEMPERATURES
-        );
-        let coldest = Self::MAX_STRENGTH / model.energy_unit();
-        for (index, beta) in betas.iter().enumerate() {
-            require!(
-                (0.0..=coldest).contains(beta),
-                "beta is {beta}, but must be from 0 to {} (a temperature of at least {})",
-                brief(coldest),
-                brief(coldest.recip())
-            );
-            require!(
-                !betas[..index].contains(beta),
-                "beta {} (temperature {}) is given twice",
-                brief(*beta),
-                brief(beta.recip())
-            );
-        }
+        model.betas = valid_betas(betas, Self::MAX_STRENGTH / model.energy_unit())?;
         match spins {
             Spins::Potts { q, .. } => {
                 require!(
@@ -189,6 +168,7 @@ impl SpinModel {
             updates_per_step: sites * layers * sweeps,
             step_cost: (sites * (cost * sweeps + extra_sweeps) + 32) * layers,
             max_chains: (MAX_BITS / (sites * layers * bits)) as usize,
+            pack_chains: 1,
             bytes_per_draw: self.betas.len()
                 * self.replicas()
                 * records::Format::new(self).words
@@ -224,16 +204,7 @@ impl fmt::Display for SpinModel {
             Spins::Potts { q, .. } => write!(f, "Potts model: {lattice}, q = {q}, J = {coupling}"),
             Spins::Xy { .. } => write!(f, "XY model: {lattice}, J = {coupling}"),
         }?;
-        match self.betas[..] {
-            [first, .., last] => write!(
-                f,
-                ", {} temperatures from {} to {}",
-                self.betas.len(),
-                brief(first.recip()),
-                brief(last.recip())
-            ),
-            _ => write!(f, ", beta = {} (T = {})", brief(self.betas[0]), brief(self.betas[0].recip())),
-        }
+        write!(f, ", {}", temperatures(&self.betas))
     }
 }
 

@@ -323,6 +323,7 @@ pub fn observables(model: &SpinModel, beta: f64) -> Observables {
         extra_columns,
         derived,
         balanced_columns,
-        state: Some(StateShape { shape, is_real: matches!(model.spins, Spins::Xy { .. }) }),
+        state: Some(StateShape { shape, is_real: matches!(model.spins, Spins::Xy { .. }), labels: None }),
+        ..Observables::default()
     }
 }

@@ -1,10 +1,9 @@
 //! Chooses the update that a model and its temperatures need, and tunes it.
 
 use super::{Geometry, MAX_BITS, SpinModel, Spins};
-use crate::chains::{Model, Plan, Scale, Tuning, Update};
+use crate::chains::{Scale, Tuning, Update};
 use crate::error::require;
 use crate::exchange::{self, ladder};
-use crate::rng::{self, Purpose};
 use crate::{Error, Result};
 
 /// Below this βJ × neighbours the heat bath forgets a state faster than Metropolis, which flips almost every spin.
@@ -19,8 +18,6 @@ const AUTO_CLUSTER_SITES: usize = 1 << 28;
 const AUTO_TEMPERING_SITES: usize = 1 << 15;
 /// A larger lattice's energy could overflow the integers that decide a whole state's move.
 pub const MAX_MIRRORED_SITES: usize = 1 << 28;
-/// The work of one round of a ladder's pilot, in spin flips.
-const PILOT_COST: u64 = 1 << 30;
 
 impl SpinModel {
     /// The β|J| at which the infinite lattice orders: exact where known, and else near enough to choose an update.
@@ -248,19 +245,8 @@ fn tempering(model: &SpinModel, seed: u64, chains: usize) -> Result<Tuning> {
         model.max_tempered_sites()
     );
     let energies = |betas: &[f64]| {
-        let pilot = SpinModel { betas: betas.into(), ..model.clone() };
-        let step_cost = pilot.scale().step_cost;
-        let chains = (PILOT_COST / 400 / step_cost).clamp(1, 64) as usize;
-        let steps = (PILOT_COST / (step_cost * chains as u64)).clamp(64, 400);
-        let plan = Plan::pilot(rng::hash(seed, Purpose::Pilot, [2, 0]), chains, Update::Tempering.into());
-        let mut chains = pilot.start(&plan, None, None)?;
-        chains.advance(steps / 2)?;
-        let (draws, observables) = (steps / 8, pilot.observables(0));
-        let blocks = chains.measure(draws, 4, &vec![observables.no_binnings(); betas.len()])?;
-        let energy = |sums: &[f64]| {
-            sums.iter().step_by(observables.columns()).sum::<f64>() / (draws as f64 * plan.chains as f64)
-        };
-        Ok(blocks.iter().map(|block| energy(&block.sums) * sites as f64).collect())
+        let per_site = ladder::pilot_energies(&SpinModel { betas: betas.into(), ..model.clone() }, seed)?;
+        Ok(per_site.into_iter().map(|energy| energy * sites as f64).collect())
     };
     let tuning = Tuning {
         extra_betas: ladder::extra_rungs(&model.betas, model.tempering_from(), energies)?,

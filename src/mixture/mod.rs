@@ -178,14 +178,7 @@ impl Model for Mixture {
             range: None,
         });
         let quantities = coordinates.chain(weights).collect();
-        Observables {
-            quantities,
-            histograms: self.dimensions(),
-            extra_columns: 0,
-            derived: Vec::new(),
-            balanced_columns: Vec::new(),
-            state: None,
-        }
+        Observables { quantities, histograms: self.dimensions(), ..Observables::default() }
     }
 
     fn scale(&self) -> Scale {
@@ -195,6 +188,7 @@ impl Model for Mixture {
             updates_per_step: 1,
             step_cost,
             max_chains: MAX_SUMS / (2 * (count + dimensions)),
+            pack_chains: 1,
             bytes_per_draw: 0,
             is_integer: false,
             default_ess: 40_000.0,

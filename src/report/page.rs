@@ -158,7 +158,7 @@ fn against_temperature(runs: &[Named]) -> Result<Markup> {
         h2 { "Estimates against temperature" }
         p { "Bars span one standard error each way. A hollow point has not converged." }
         @if series.len() > 1 { (key(series.iter().map(|(label, _)| label.as_str()).zip(PALETTE.into_iter().cycle()))) }
-        .row { @for name in scaling::estimate_names(outcomes.copied()) {
+        .row { @for name in scaling::estimate_names(outcomes.copied()).into_iter().take(tables::MAX_SCANNED) {
             (plots::against_temperature(name, series.iter().map(|(_, outcomes)| &outcomes[..]))?)
         } }
     })

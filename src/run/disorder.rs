@@ -125,6 +125,8 @@ pub fn summary(observables: &Observables, sums: &Sums, sample_chains: usize) -> 
     Summary {
         quantities,
         derived,
+        log_z: None,
+        counted: None,
         ess,
         draws_per_ess: draws / chain_ess,
         units: thermal.len(),

@@ -7,19 +7,21 @@ use super::state::{Stage, State};
 use super::summary::Summary;
 use super::window::Window;
 use crate::chains::{Chains, Model, Snapshot};
-use crate::device::{Device, cpu_info};
-use crate::gpu::DeviceInfo;
-use crate::{Error, Result};
+use crate::{Device, Result};
 use std::ops::ControlFlow;
 use std::time::Instant;
 
 /// The draws that a run stopped in warm-up takes, to have something to report.
 const PROVISIONAL_DRAWS: u64 = 16;
+/// So many draws of all chains, and one more block, fit in the 32-bit counts of their groups.
+const MAX_UNCOLLECTED: u64 = 1 << 35;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
     Warmup,
     Sampling,
+    /// The search for a lowest energy, or the runs that estimate log Z.
+    Annealing,
 }
 
 /// Where a run stands. An automatic run moves its goal as it learns what it needs.
@@ -55,13 +57,22 @@ pub struct Driver<'a> {
     pub rule: Rule<'a>,
     pub state: State,
     chains: Box<dyn Chains>,
-    pub device: DeviceInfo,
-    device_note: Option<String>,
+    pub device: Device,
+    /// The draws whose counts the chains still hold.
+    uncollected: u64,
     deadline: Option<Instant>,
     /// Why the run is to stop early, once it is.
     stop: Option<Ending>,
     /// Those of the present state, if they have been made.
     summaries: Option<Vec<Summary>>,
+}
+
+/// Reports progress, and returns why the run is to stop, if it is.
+fn stop(monitor: Monitor, progress: Progress, deadline: Option<Instant>) -> Option<Ending> {
+    if monitor(progress).is_break() {
+        return Some(Ending::Interrupted);
+    }
+    deadline.filter(|&deadline| Instant::now() >= deadline).map(|_| Ending::TimeLimit)
 }
 
 impl<'a> Driver<'a> {
@@ -86,16 +97,10 @@ impl<'a> Driver<'a> {
         snapshot: Option<&Snapshot>,
         device: &Device,
     ) -> Result<Self> {
-        let (chains, device, device_note) = match rule.model.start(&rule.plan, snapshot, device.gpu.as_ref())
-        {
-            Err(Error::Unsupported(reason)) if device.falls_back => {
-                (rule.model.start(&rule.plan, snapshot, None)?, cpu_info(), Some(reason))
-            }
-            started => (started?, device.info(), device.note.clone()),
-        };
+        let (chains, device) = device.start(|gpu| rule.model.start(&rule.plan, snapshot, gpu))?;
         let deadline =
             rule.settings.effective_time_limit().and_then(|limit| Instant::now().checked_add(limit));
-        Ok(Self { rule, state, chains, device, device_note, deadline, stop: None, summaries: None })
+        Ok(Self { rule, state, chains, device, uncollected: 0, deadline, stop: None, summaries: None })
     }
 
     pub fn is_running(&self) -> bool {
@@ -106,41 +111,76 @@ impl<'a> Driver<'a> {
     pub fn step(&mut self, monitor: Monitor) -> Result<Option<Draws>> {
         self.summaries = None;
         if self.state.window_draws() >= self.state.goal {
-            self.decide();
-            return Ok(None);
+            return self.decide(monitor).map(|()| None);
         }
         let draws = self.block()?;
         let state = &self.state;
         let is_warm = state.stage == Stage::Sampling && state.steps > state.window_start;
         let phase = if is_warm { Phase::Sampling } else { Phase::Warmup };
-        if monitor(Progress { phase, steps: state.steps, goal: state.window_start + state.goal * state.thin })
-            .is_break()
-        {
-            self.stop = Some(Ending::Interrupted);
-        } else if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            self.stop = Some(Ending::TimeLimit);
-        }
+        let goal = state.window_start + state.goal * state.thin;
+        self.stop = stop(monitor, Progress { phase, steps: state.steps, goal }, self.deadline);
         // A run that ends in time is not called cut short.
         if self.stop.is_some()
             && self.rule.settings.draws == Some(self.state.draws())
             && !self.state.may_restart
         {
-            self.decide();
+            self.decide(monitor)?;
+        } else if self.stop == Some(Ending::TimeLimit) {
+            self.estimate_log_z(monitor)?;
         }
         Ok(draws)
     }
 
-    fn decide(&mut self) {
+    fn decide(&mut self, monitor: Monitor) -> Result<()> {
+        self.collect_counts()?;
         if self.state.stage == Stage::Observing {
-            return self.rule.after_observing(&mut self.state);
+            self.rule.after_observing(&mut self.state);
+            return Ok(());
         }
         let summaries = self.rule.summaries(&self.state);
         self.rule.after_sampling(&mut self.state, &summaries);
-        self.summaries = Some(summaries).filter(|_| self.state.stage == Stage::Finished);
+        if self.state.stage == Stage::Finished {
+            self.summaries = Some(summaries);
+            self.estimate_log_z(monitor)?;
+        }
+        Ok(())
+    }
+
+    /// If this is cut short the run is unfinished, and a resumed one does it again.
+    fn estimate_log_z(&mut self, monitor: Monitor) -> Result<()> {
+        let Rule { model, observables, settings, scale, plan } = &self.rule;
+        if !observables[0].has_log_z {
+            return Ok(());
+        }
+        let go_on = &mut |steps, goal| {
+            self.stop = self
+                .stop
+                .or_else(|| stop(monitor, Progress { phase: Phase::Annealing, steps, goal }, self.deadline));
+            self.stop.is_none()
+        };
+        self.state.log_z =
+            model.log_z(plan.seed, settings.target_ess(scale), self.device.gpu.as_ref(), go_on)?;
+        if self.stop.is_some() && self.state.stage == Stage::Finished {
+            self.state.stage = Stage::Sampling;
+        }
+        self.summaries = None;
+        Ok(())
+    }
+
+    /// They are bulky, so the chains keep them for as long as they can.
+    fn collect_counts(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.uncollected) > 0 {
+            let counts = self.chains.take_counts()?;
+            self.state.windows.iter_mut().zip(counts).for_each(|(window, counts)| window.tallies.add(counts));
+        }
+        Ok(())
     }
 
     /// Advances towards the next draw, or measures as many draws as one block holds.
     fn block(&mut self) -> Result<Option<Draws>> {
+        if self.uncollected * self.rule.plan.chains as u64 >= MAX_UNCOLLECTED {
+            self.collect_counts()?;
+        }
         let (state, rule) = (&mut self.state, &self.rule);
         let measured_steps = state.thin.min(rule.block_steps());
         let made = state.window_draws();
@@ -165,6 +205,7 @@ impl<'a> Driver<'a> {
         let blocks = self.chains.measure(draws, measured_steps, &state.binnings())?;
         state.swaps.add(&self.chains.take_swaps());
         state.steps += draws * measured_steps;
+        self.uncollected += draws;
         state.seconds += began.elapsed().as_secs_f64();
         let add = |(window, block): (&mut Window, _)| window.add(draws, draws * measured_steps, block);
         let mut kept: Vec<Vec<f64>> = state.windows.iter_mut().zip(blocks).map(add).collect();
@@ -192,6 +233,7 @@ impl<'a> Driver<'a> {
 
     /// The result so far, unless there are no draws yet.
     pub fn result(&mut self) -> Result<Option<Run>> {
+        self.collect_counts()?;
         if self.state.draws() == 0 {
             return Ok(None);
         }
@@ -201,8 +243,8 @@ impl<'a> Driver<'a> {
             self.stop.unwrap_or(Ending::Interrupted)
         };
         let summaries = self.summaries.get_or_insert_with(|| self.rule.summaries(&self.state));
-        let mut run = Run::new(&self.rule, &self.state, summaries, ending, self.device.clone());
-        run.device_note = self.device_note.clone();
+        let mut run = Run::new(&self.rule, &self.state, summaries, ending, self.device.info());
+        run.device_note = self.device.note.clone();
         run.details
             .iter_mut()
             .zip(self.chains.pictures()?)
@@ -221,6 +263,7 @@ impl<'a> Driver<'a> {
     /// Reports the run. One that was stopped in warm-up first takes a few draws, which are not stored.
     pub fn finish(mut self) -> Result<Finished> {
         if self.state.draws() == 0 {
+            self.collect_counts()?;
             self.state.thin = self.state.thin.min(self.rule.block_steps());
             self.rule.begin(&mut self.state, Stage::Sampling, PROVISIONAL_DRAWS, self.rule.binnings(&[]));
             self.block()?;

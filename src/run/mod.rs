@@ -2,6 +2,7 @@
 
 mod disorder;
 mod driver;
+mod moments;
 mod outcome;
 mod pilot;
 mod result;
@@ -13,11 +14,12 @@ mod verdict;
 mod window;
 
 pub use driver::{Phase, Progress};
-pub use outcome::{Detail, Estimate, Histogram, Outcome};
+pub use outcome::{Detail, Edges, Estimate, Histogram, Outcome};
 pub use result::{Ending, Run, Tempering};
 pub use settings::{Settings, Shard};
 
 pub(crate) use driver::{Draws, Driver, Finished, Monitor};
+pub(crate) use outcome::edge_labels;
 pub(crate) use rule::Rule;
 pub(crate) use settings::{Extras, default_chains};
 pub(crate) use state::{Stage, State};

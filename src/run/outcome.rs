@@ -1,10 +1,12 @@
 //! What a run found at one temperature.
 
+use super::moments::Counted;
 use super::summary::Summary;
 use super::window::Window;
-use crate::chains::{Observables, Picture};
+use crate::chains::{Moments, Observables, Picture};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 const PREVIEW_CHAINS: usize = 4;
 const PREVIEW_POINTS: usize = 256;
@@ -21,7 +23,36 @@ pub struct Outcome {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unequilibrated: Option<Vec<usize>>,
     pub estimates: IndexMap<String, Estimate>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub edges: Option<Edges>,
     pub histograms: IndexMap<String, Histogram>,
+}
+
+/// The mean of xᵢxⱼ on each edge of a graph.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Edges {
+    pub labels: Vec<[Arc<str>; 2]>,
+    pub mean: Vec<f64>,
+    /// There are none in an exact answer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mcse: Vec<f64>,
+}
+
+impl Edges {
+    pub(crate) fn name(&self, edge: usize) -> String {
+        format!("x[{}]*x[{}]", self.labels[edge][0], self.labels[edge][1])
+    }
+}
+
+pub(crate) fn edge_labels(moments: &Moments) -> Vec<[Arc<str>; 2]> {
+    let labels: Vec<Arc<str>> = moments.labels.iter().map(Arc::from).collect();
+    moments.edges.iter().map(|edge| edge.map(|unit| labels[unit as usize].clone())).collect()
+}
+
+pub(super) fn edges(counted: &Counted) -> Edges {
+    let means = (counted.moments.labels.len()..counted.len()).map(|item| counted.mean(item));
+    let (mean, mcse) = means.map(|mean| (mean.value, mean.error)).unzip();
+    Edges { labels: edge_labels(&counted.moments), mean, mcse }
 }
 
 /// A mean and its Monte Carlo standard error. An undefined value is NaN, and `null` in JSON.
@@ -38,6 +69,7 @@ pub struct Estimate {
     pub sd: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ess: Option<f64>,
+    /// A graph's units have none either: they are counted by group of chains.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rhat: Option<f64>,
 }
@@ -110,7 +142,9 @@ pub(super) fn detail(observables: &Observables, window: &Window, summary: &Summa
 
 pub(super) fn estimates(observables: &Observables, summary: &Summary) -> IndexMap<String, Estimate> {
     let names = observables.quantities.iter().map(|quantity| quantity.name.as_str());
-    let names = names.chain(observables.derived.iter().map(|derived| derived.name));
+    let names = names
+        .chain(observables.derived.iter().map(|derived| derived.name))
+        .chain(summary.log_z.map(|_| "log_z"));
     let estimate = |(index, (name, mean)): (usize, (&str, crate::stats::Mean))| {
         let thermal_mcse = summary.disorder.as_ref().map(|disorder| disorder.thermal[index].error);
         let found = summary.quantities.get(index);
@@ -118,7 +152,16 @@ pub(super) fn estimates(observables: &Observables, summary: &Summary) -> IndexMa
             (found.map(|found| found.sd), found.map(|found| found.ess), found.map(|found| found.rhat));
         (name.into(), Estimate { mean: mean.value, mcse: mean.error, thermal_mcse, sd, ess, rhat })
     };
-    names.zip(summary.means()).enumerate().map(estimate).collect()
+    let of_units = summary.counted.iter().flat_map(|counted| {
+        (0..counted.moments.labels.len()).map(|unit| {
+            let (mean, sd, ess) = (counted.mean(unit), Some(counted.sd(unit)), Some(counted.ess(unit)));
+            (
+                counted.moments.name(unit),
+                Estimate { mean: mean.value, mcse: mean.error, thermal_mcse: None, sd, ess, rhat: None },
+            )
+        })
+    });
+    names.zip(summary.means()).enumerate().map(estimate).chain(of_units).collect()
 }
 
 pub(super) fn histograms(observables: &Observables, window: &Window) -> IndexMap<String, Histogram> {

@@ -41,7 +41,7 @@ pub fn binnings(rule: &Rule, warmup: u64, device: &Device) -> Result<Vec<Vec<Bin
     let seen: Vec<_> = observables
         .iter()
         .zip(&sums)
-        .map(|(observables, sums)| Summary::new(observables, sums, 1.0))
+        .map(|(observables, sums)| Summary::new(observables, sums, None, 1.0))
         .collect();
     Ok(rule.binnings(&seen))
 }

@@ -70,7 +70,8 @@ impl Run {
         let step_updates = rule.scale.updates_per_step * plan.own.len() as u64;
         let at_temperature = |(result, summary): (usize, &Summary)| {
             let (observables, window) = (&rule.observables[result], &state.windows[result]);
-            let problem = verdict::problem(rule, state, result, summary);
+            let problem = verdict::problem(rule, state, result, summary)
+                .or_else(|| verdict::other_problem(rule, state, result, summary));
             let first_sample = plan.own.start / rule.sample_chains().unwrap_or(1);
             let outcome = Outcome {
                 beta: rule.model.betas().get(result).copied(),
@@ -83,6 +84,7 @@ impl Run {
                     .as_ref()
                     .map(|disorder| disorder.unequilibrated().map(|sample| first_sample + sample).collect()),
                 estimates: outcome::estimates(observables, summary),
+                edges: summary.counted.as_ref().map(outcome::edges),
                 histograms: outcome::histograms(observables, window),
             };
             (outcome, outcome::detail(observables, window, summary))
@@ -109,6 +111,28 @@ impl Run {
             tempering: (plan.tuning.update == Update::Tempering).then(|| tempering(rule, state)),
             results,
             details,
+        }
+    }
+
+    /// A copy without what is bulky, and with this in place of the model.
+    pub(crate) fn outline(&self, model: serde_json::Value) -> Self {
+        let outline = |outcome: &Outcome| Outcome {
+            reason: outcome.reason.clone(),
+            unequilibrated: outcome.unequilibrated.clone(),
+            estimates: Default::default(),
+            edges: None,
+            histograms: Default::default(),
+            ..*outcome
+        };
+        Self {
+            version: self.version.clone(),
+            model,
+            device: self.device.clone(),
+            device_note: self.device_note.clone(),
+            tempering: self.tempering.clone(),
+            results: self.results.iter().map(outline).collect(),
+            details: Vec::new(),
+            ..*self
         }
     }
 }

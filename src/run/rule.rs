@@ -3,13 +3,14 @@
 //! Every decision is taken at a step that follows from the plan and the draws, never from the clock.
 
 use super::disorder;
+use super::moments::Counted;
 use super::settings::{ESS_PER_CHAIN, LEAST_DRAWS, Settings, block_steps};
 use super::state::{Stage, State};
 use super::summary::Summary;
 use super::verdict::{self, ESS_PER_BATCH, Problem};
 use super::window::Window;
 use crate::chains::{Binning, Model, Observables, Plan, Scale, Update};
-use crate::stats::MIN_UNITS;
+use crate::stats::{Census, MIN_UNITS};
 use rayon::prelude::*;
 
 /// The draws of the first window of an automatic warm-up. Each further one is twice as long.
@@ -90,6 +91,7 @@ impl<'a> Rule<'a> {
             thin,
             windows: self.windows(binnings, goal, thin),
             swaps: Default::default(),
+            log_z: Vec::new(),
             window_start: warmup.unwrap_or(0),
             goal,
             gave_up: false,
@@ -120,9 +122,9 @@ impl<'a> Rule<'a> {
         // Fewer chains than units are cut into twice as many batches as are needed.
         let is_batched = self.plan.chains < MIN_UNITS && self.scale.samples.is_none();
         let settled_ess = if is_batched { SETTLED_ESS / 2.0 } else { SETTLED_ESS };
-        let is_settled = summaries.iter().all(|summary| {
+        let is_settled = summaries.iter().zip(&self.observables).all(|(summary, observables)| {
             summary.draws_per_unit >= settled_ess * summary.draws_per_ess
-                && summary.disagreement(0.01 / summaries.len() as f64).is_none()
+                && summary.disagreement(observables, 0.01 / summaries.len() as f64).is_none()
         });
         let (steps_per_ess, next_steps) =
             (slowest(&summaries) * state.thin as f64, 2 * state.goal * state.thin);
@@ -181,12 +183,21 @@ impl<'a> Rule<'a> {
     pub fn summaries(&self, state: &State) -> Vec<Summary> {
         let (sample_chains, is_warm) = (self.sample_chains(), state.stage != Stage::Observing);
         let rare_draws = self.scale.rare_steps as f64 / state.thin as f64;
-        let summary = |(observables, window): (&Observables, &Window)| match sample_chains {
-            Some(chains) => disorder::summary(observables, &window.sums, chains),
-            None if is_warm => Summary::new(observables, &window.sums, rare_draws).with_ranks(&window.trace),
-            None => Summary::new(observables, &window.sums, rare_draws),
+        let summary = |(result, (observables, window)): (usize, (&Observables, &Window))| {
+            if let Some(chains) = sample_chains {
+                return disorder::summary(observables, &window.sums, chains);
+            }
+            let census = Census::new(&self.plan.own, self.plan.chains, window.sums.draws());
+            let rounding = observables.rounding.log_probability;
+            let counted = observables
+                .moments
+                .as_ref()
+                .map(|moments| Counted::new(moments, &window.tallies, &census, rounding));
+            let summary = Summary::new(observables, &window.sums, counted, rare_draws);
+            let summary = Summary { log_z: state.log_z.get(result).map(|log_z| log_z.value), ..summary };
+            if is_warm { summary.with_ranks(&window.trace) } else { summary }
         };
-        self.observables.par_iter().zip(&state.windows).map(summary).collect()
+        self.observables.par_iter().zip(&state.windows).enumerate().map(summary).collect()
     }
 }
 

@@ -89,12 +89,13 @@ pub(crate) fn default_chains(scale: &Scale, ess: f64, spare_cost: u64) -> usize 
     let cheap = ((spare_cost / scale.step_cost) as usize).next_power_of_two().min(1024);
     let affordable = ((1 << 30) / scale.step_cost).max(1) as usize;
     let least = if scale.step_cost < LEAST_STEP_COST { MIN_UNITS } else { MIN_UNITS / 2 };
-    needed.max(cheap).max(least).min(affordable).min(scale.max_chains)
+    needed.max(cheap).max(least).min(affordable).next_multiple_of(scale.pack_chains).min(scale.max_chains)
 }
 
 /// The most steps in one block.
 pub(super) fn block_steps(scale: &Scale, chains: usize) -> u64 {
-    (BLOCK_COST / (scale.step_cost * chains as u64).max(LEAST_STEP_COST)).clamp(1, MAX_BLOCK_STEPS)
+    (BLOCK_COST / (scale.step_cost * chains.next_multiple_of(scale.pack_chains) as u64).max(LEAST_STEP_COST))
+        .clamp(1, MAX_BLOCK_STEPS)
 }
 
 impl Settings {
@@ -206,7 +207,7 @@ impl Settings {
             (extras.traced_chains.unwrap_or(TRACED_CHAINS).min(chains), extras.stored_chains.min(chains));
         let kept_bytes =
             traced_chains.max(stored_chains) * model.results() * observables.histograms * size_of::<f64>();
-        let bytes_per_draw = chains * scale.bytes_per_draw + kept_bytes;
+        let bytes_per_draw = chains.next_multiple_of(scale.pack_chains) * scale.bytes_per_draw + kept_bytes;
         let known_in_advance = || {
             let binning = |quantity| Some(Binning::over(quantity, self.range.or(quantity.range)?, self.bins));
             Some(vec![

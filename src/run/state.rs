@@ -2,7 +2,7 @@
 
 use super::window::Window;
 use crate::Result;
-use crate::chains::{Binning, Swaps};
+use crate::chains::{Binning, LogZ, Swaps};
 use crate::error::require;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,9 @@ pub struct State {
     /// One per temperature.
     pub windows: Vec<Window>,
     pub swaps: Swaps,
+    /// One per temperature, once the draws are made, if the model asks for it.
+    #[serde(default)]
+    pub log_z: Vec<LogZ>,
     /// The step at which the window begins, which may lie ahead, and the draws that it is to hold.
     pub window_start: u64,
     pub goal: u64,

@@ -1,6 +1,7 @@
 //! Estimates and diagnostics of a window of draws.
 
 use super::disorder::Disorder;
+use super::moments::Counted;
 use crate::chains::{Binning, Derived, Observables, Quantity};
 use crate::stats::{MIN_UNITS, Mean, Sums, Trace, Units, rank_split_rhat, split_rhat};
 use rayon::prelude::*;
@@ -21,6 +22,8 @@ pub struct Statistics {
 pub struct Summary {
     pub quantities: Vec<Statistics>,
     pub derived: Vec<Mean>,
+    pub log_z: Option<Mean>,
+    pub counted: Option<Counted>,
     /// The smallest effective sample size.
     pub ess: f64,
     /// Draws per effective draw of the slowest quantity: twice its integrated autocorrelation time.
@@ -32,7 +35,12 @@ pub struct Summary {
 
 impl Summary {
     /// A rare state lasts for `rare_draws` draws.
-    pub fn new(observables: &Observables, sums: &Sums, rare_draws: f64) -> Self {
+    pub fn new(
+        observables: &Observables,
+        sums: &Sums,
+        mut counted: Option<Counted>,
+        rare_draws: f64,
+    ) -> Self {
         let units = sums.units();
         let moments = units.means();
         let spread = |(index, quantity): (usize, &Quantity)| {
@@ -49,8 +57,10 @@ impl Summary {
             }
         };
         let spreads: Vec<_> = observables.quantities.par_iter().enumerate().map(spread).collect();
-        let ess = spreads.iter().map(|&(.., ess)| ess).fold(units.draws(), f64::min);
+        let slowest = counted.as_ref().and_then(Counted::slowest).map(|(_, ess)| ess);
+        let ess = spreads.iter().map(|&(.., ess)| ess).chain(slowest).fold(units.draws(), f64::min);
         let unseen = |quantum: f64| UNSEEN_EVENTS * quantum / ess.min(units.draws() / rare_draws);
+        counted.iter_mut().for_each(|counted| counted.floor = unseen(1.0));
 
         let (half_chains, comparisons) = (sums.half_chains(), [sums.units_by_start(), sums.units_by_half()]);
         let statistics =
@@ -63,7 +73,9 @@ impl Summary {
                     .iter()
                     .flat_map(Units::iter)
                     .map(|(draws, sums)| [draws, sums[2 * index], sums[2 * index + 1]]);
-                let Mean { value, error, degrees_of_freedom } = mean.widened(floor);
+                let rounding = (observables.rounding.log_probability * sd)
+                    .hypot(observables.rounding.value / quantity.scale);
+                let Mean { value, error, degrees_of_freedom } = mean.widened(floor).widened(rounding);
                 Statistics {
                     mean: Mean {
                         value: quantity.offset + quantity.scale * value,
@@ -83,6 +95,8 @@ impl Summary {
                 .iter()
                 .map(|derived| estimate(derived, &units).widened(unseen((derived.quantum)(&moments))))
                 .collect(),
+            log_z: None,
+            counted,
             ess,
             draws_per_ess: units.draws() / ess,
             units: units.len(),
@@ -91,9 +105,16 @@ impl Summary {
         }
     }
 
-    /// Those of the quantities, and then of the derived ones.
+    /// Those of the quantities, the derived ones, log Z, the units and the edges.
     pub fn means(&self) -> impl Iterator<Item = Mean> {
-        self.quantities.iter().map(|found| found.mean).chain(self.derived.iter().copied())
+        let counted =
+            self.counted.iter().flat_map(|counted| (0..counted.len()).map(|item| counted.mean(item)));
+        self.quantities
+            .iter()
+            .map(|found| found.mean)
+            .chain(self.derived.iter().copied())
+            .chain(self.log_z)
+            .chain(counted)
     }
 
     /// Raises each traced quantity's R-hat to its rank-normalised one, which sees trouble in the tails.
@@ -117,10 +138,17 @@ impl Summary {
         observables.with_histograms().iter().enumerate().map(binning).collect()
     }
 
-    /// The first quantity whose starts or halves disagree, by a test with this false-alarm rate in all.
-    pub fn disagreement(&self, false_alarms: f64) -> Option<usize> {
-        let limit = false_alarms / (2 * self.quantities.len()) as f64;
-        self.quantities.iter().position(|statistics| statistics.agreement < limit)
+    /// The name of something whose starts or halves disagree, by a test with this false-alarm rate in all.
+    pub fn disagreement(&self, observables: &Observables, false_alarms: f64) -> Option<String> {
+        let limit = false_alarms / (2 * self.quantities.len() + usize::from(self.counted.is_some())) as f64;
+        let quantity = self.quantities.iter().position(|statistics| statistics.agreement < limit);
+        quantity.map(|index| observables.quantities[index].name.clone()).or_else(|| {
+            let counted = self.counted.as_ref()?;
+            counted
+                .least_agreement()
+                .filter(|&(_, p_value)| p_value < limit)
+                .map(|(item, _)| counted.moments.name(item))
+        })
     }
 }
 

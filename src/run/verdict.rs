@@ -3,11 +3,13 @@
 use super::result::Ending;
 use super::rule::Rule;
 use super::state::State;
-use super::summary::Summary;
+use super::summary::{Summary, UNSEEN_EVENTS};
 use crate::chains::Update;
 use crate::stats::{MIN_UNITS, Mean};
 
 const MAX_RHAT: f64 = 1.01;
+/// What rounding may change a log-probability by.
+const MAX_ROUNDING: f64 = 0.02;
 /// How often the agreement tests reject a sound run.
 const FALSE_ALARMS: f64 = 1e-4;
 /// Integrated autocorrelation times that warm-up must last.
@@ -23,6 +25,31 @@ pub enum Problem {
     NotWarm(String),
     /// Warm-up was too short for any number of draws to be trusted. This many steps would do.
     WarmupTooShort(u64),
+    /// No length of these chains would mend it. The text says what may.
+    Beyond(String),
+}
+
+/// What is wrong with a result whose chains are sound.
+pub fn other_problem(rule: &Rule, state: &State, result: usize, summary: &Summary) -> Option<Problem> {
+    let observables = &rule.observables[result];
+    if observables.rounding.log_probability > MAX_ROUNDING {
+        let cause = "at this beta the weights need more than 31 bits; try a lower beta, or whole weights of a smaller range";
+        return Some(Problem::Beyond(cause.into()));
+    }
+    let cause = match state.log_z.get(result) {
+        None => observables.has_log_z.then(|| "log_z was not reached; try a longer run".into()),
+        Some(log_z) => log_z.doubt.clone().or_else(|| {
+            let (energy, limit) = (&summary.quantities[0], FALSE_ALARMS / state.log_z.len() as f64);
+            // The weighted energy may have missed rare states too.
+            let weighted = log_z
+                .energy
+                .widened(observables.quantities[0].quantum * UNSEEN_EVENTS / log_z.energy.degrees_of_freedom);
+            (weighted.p_value(energy.mean) < limit).then(|| {
+                "the annealing for log_z ends at another energy than the chains; try a higher --ess".into()
+            })
+        }),
+    };
+    cause.map(Problem::Beyond)
 }
 
 pub fn problem(rule: &Rule, state: &State, result: usize, summary: &Summary) -> Option<Problem> {
@@ -48,7 +75,16 @@ pub fn problem(rule: &Rule, state: &State, result: usize, summary: &Summary) -> 
     }
     if rule.plan.tuning.update != Update::Direct {
         if summary.draws_per_unit < ESS_PER_BATCH * summary.draws_per_ess {
-            return too_short("the chains are too short to measure their autocorrelation time".into());
+            let slowest = summary.counted.as_ref().and_then(|counted| {
+                counted
+                    .slowest()
+                    .filter(|&(_, ess)| ess == summary.ess)
+                    .map(|(item, _)| counted.moments.name(item))
+            });
+            let time = slowest.map_or("their autocorrelation time".into(), |name| {
+                format!("the autocorrelation time of {name}")
+            });
+            return too_short(format!("the chains are too short to measure {time}"));
         }
         // Only the part of the time that stands out of its own noise counts against a run.
         let time = |draws_per_ess: f64| (draws_per_ess - 1.0) / 2.0 * state.thin as f64;
@@ -61,8 +97,9 @@ pub fn problem(rule: &Rule, state: &State, result: usize, summary: &Summary) -> 
             ));
         }
     }
-    if let Some(index) = summary.disagreement(FALSE_ALARMS / rule.observables.len() as f64) {
-        let name = &quantities[index].name;
+    if let Some(name) =
+        summary.disagreement(&rule.observables[result], FALSE_ALARMS / rule.observables.len() as f64)
+    {
         return Some(Problem::NotWarm(format!(
             "{name} differs between kinds of start, or between the halves of the run"
         )));
@@ -102,6 +139,7 @@ pub fn reason(rule: &Rule, problem: Option<&Problem>, summary: &Summary, ending:
                 better.map_or(String::new(), |update| format!(", or --update {update}"))
             )
         }
+        Some(Problem::Beyond(cause)) => cause.clone(),
         Some(Problem::NotWarm(cause)) => format!("{cause}; try a longer --warmup"),
         Some(Problem::WarmupTooShort(enough)) => {
             format!("warm-up lasted under {WARMUP_TIMES} autocorrelation times; try --warmup {enough}")

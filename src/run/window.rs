@@ -1,12 +1,14 @@
 //! Everything measured at one temperature, over one stretch of a run.
 
 use crate::chains::{Binning, Block, Observables, Plan};
-use crate::stats::{Sums, Trace};
+use crate::stats::{Sums, Tallies, Trace};
 
 #[derive(serde::Serialize, serde::Deserialize)]
 pub struct Window {
     pub sums: Sums,
     pub trace: Trace,
+    #[serde(default)]
+    pub tallies: Tallies,
     pub binnings: Vec<Binning>,
     /// By group, histogram, then cell.
     counts: Vec<u64>,
@@ -35,6 +37,7 @@ impl Window {
                 block_draws,
             ),
             trace: Trace::new(plan.own_among(plan.traced_chains), plan.traced_chains, observables.histograms),
+            tallies: Tallies::default(),
             binnings,
             counts: vec![0; plan.groups * cells],
             cells,
@@ -56,6 +59,7 @@ impl Window {
     pub fn append(&mut self, next: Self) {
         self.sums.append(next.sums);
         self.trace.append(next.trace);
+        self.tallies.append(next.tallies);
         self.count(next.counts, next.accepted);
     }
 

@@ -12,7 +12,7 @@ pub struct Units {
 }
 
 /// An estimate with its standard error, which is NaN where there are too few units for one.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct Mean {
     pub value: f64,
     pub error: f64,

@@ -39,13 +39,16 @@ impl CsvSink {
         let (betas, results) = (contents.betas.clone(), contents.betas.len().max(1));
         let columns = quantities.map_or(Vec::new(), |table| table.columns);
         let (sites, spin_bytes) =
-            state.map_or((0, 1), |state| (state.elements() / results, state.element_bytes));
+            state.as_ref().map_or((0, 1), |state| (state.elements() / results, state.element_bytes));
+        let labels = state.as_ref().and_then(|state| state.labels.as_ref());
         let names = columns.iter().step_by(results).map(|column| spreadsheet_text(&column.name));
         let titles = ["chain".into(), "draw".into()]
             .into_iter()
             .chain(betas.first().map(|_| "beta".into()))
             .chain(names)
-            .chain((1..=sites).map(|site| format!("state[{site}]")))
+            .chain((0..sites).map(|site| {
+                format!("state[{}]", labels.map_or((site + 1).to_string(), |labels| labels.get(site)))
+            }))
             .collect();
         let partial = Partial::create(path)?;
         let file = partial.file.try_clone().map_err(cannot_write(path))?;

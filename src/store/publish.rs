@@ -12,6 +12,7 @@ use std::{fs, io};
 
 const CONSOLIDATED: &str = ".zmetadata";
 const ESTIMATES: &str = "estimates";
+const EDGES: &str = "edges";
 const HISTOGRAMS: &str = "histograms";
 const SAMPLES: &str = "samples";
 
@@ -34,6 +35,9 @@ pub fn publish(folder: &Path, header: &Header) -> Result<()> {
             .map(|axis| format!("{}_dim_{axis}", variable.name));
         let dimensions: Vec<String> =
             ["chain".into(), "draw".into()].into_iter().chain(own).chain(scanned).collect();
+        if let Some(labels) = &variable.labels {
+            tree.texts(&format!("{POSTERIOR}/{}", dimensions[2]), &dimensions[2], labels.iter())?;
+        }
         let sizes = [sizes(chains.len(), header.draws as usize), sizes(chains.len().max(1), chunks.length)];
         tree.array(
             &format!("{POSTERIOR}/{}", variable.name),
@@ -44,6 +48,7 @@ pub fn publish(folder: &Path, header: &Header) -> Result<()> {
     }
     if let Some(run) = &header.run {
         tree.estimates(&run.results)?;
+        tree.edges(&run.results)?;
         tree.histograms(&run.results)?;
         if let Some(samples) = run.samples {
             tree.samples(header, samples, run.chains)?;
@@ -61,7 +66,7 @@ fn remove_arrays(folder: &Path) -> io::Result<()> {
     let unless_absent =
         |error: io::Error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) };
     fs::remove_file(folder.join(CONSOLIDATED)).or_else(unless_absent)?;
-    [POSTERIOR, ESTIMATES, HISTOGRAMS, SAMPLES]
+    [POSTERIOR, ESTIMATES, EDGES, HISTOGRAMS, SAMPLES]
         .iter()
         .try_for_each(|group| fs::remove_dir_all(folder.join(group)).or_else(unless_absent))
 }
@@ -72,9 +77,12 @@ fn attributes(header: &Header) -> Value {
     settings["draws"] = json!(header.total_draws);
     settings["keep_chains"] = json!(header.contents.all_chains);
     settings["variables"] = header.contents.variables.iter().map(|variable| variable.name.as_str()).collect();
+    // A graph's terms can be large, and only resuming needs them.
+    let fields = header.model.as_object().into_iter().flatten().filter(|(name, _)| *name != "terms");
+    let model: Value = fields.map(|(name, value)| (name, value.clone())).collect();
     let mut attributes = match &header.run {
-        Some(run) => json!(run),
-        None => json!({"model": header.model, "seed": header.plan.seed, "draws": 0, "converged": false}),
+        Some(run) => json!(run.outline(model)),
+        None => json!({"model": model, "seed": header.plan.seed, "draws": 0, "converged": false}),
     };
     let outcomes = attributes.get_mut("results").and_then(Value::as_array_mut).into_iter().flatten();
     outcomes
@@ -136,6 +144,21 @@ impl Tree<'_> {
         self.whole(&format!("{group}/{dimension}"), &[(dimension, labels.len())], "<i8", &data, json!({}))
     }
 
+    fn texts(
+        &mut self,
+        name: &str,
+        dimension: &str,
+        texts: impl Iterator<Item: AsRef<str>> + Clone,
+    ) -> Result<()> {
+        let width = texts.clone().map(|text| text.as_ref().chars().count()).fold(1, usize::max);
+        let mut data = Vec::new();
+        for text in texts {
+            let padded = text.as_ref().chars().chain(std::iter::repeat('\0')).take(width);
+            data.extend(padded.flat_map(|letter| u32::from(letter).to_le_bytes()));
+        }
+        self.whole(name, &[(dimension, data.len() / (4 * width))], &format!("<U{width}"), &data, json!({}))
+    }
+
     /// A group that, in a scan, has the coordinate `beta`.
     fn scanned_group(&mut self, name: &str, attributes: Value) -> Result<()> {
         self.group(name, attributes);
@@ -175,17 +198,29 @@ impl Tree<'_> {
 
     fn estimates(&mut self, outcomes: &[Outcome]) -> Result<()> {
         self.scanned_group(ESTIMATES, json!({}))?;
-        let (names, dimension) = (outcomes[0].estimates.keys(), ("quantity", outcomes[0].estimates.len()));
-        let width = names.clone().map(|name| name.chars().count()).max().unwrap_or(1);
-        let padded = names.flat_map(|name| name.chars().chain(std::iter::repeat('\0')).take(width));
-        let data: Vec<u8> = padded.flat_map(|letter| u32::from(letter).to_le_bytes()).collect();
-        self.whole(&format!("{ESTIMATES}/quantity"), &[dimension], &format!("<U{width}"), &data, json!({}))?;
+        let dimension = ("quantity", outcomes[0].estimates.len());
+        self.texts(&format!("{ESTIMATES}/quantity"), dimension.0, outcomes[0].estimates.keys())?;
         for (field, (name, _)) in outcomes[0].estimates[0].fields().enumerate() {
             self.reals(&format!("{ESTIMATES}/{name}"), dimension, |result, index| {
                 Some(outcomes[result].estimates[index].fields().nth(field)?.1)
             })?;
         }
         Ok(())
+    }
+
+    fn edges(&mut self, outcomes: &[Outcome]) -> Result<()> {
+        let all: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.edges.as_ref()).collect();
+        let Some(labels) = all.first().map(|edges| &edges.labels) else { return Ok(()) };
+        self.scanned_group(EDGES, json!({}))?;
+        for (end, name) in ["first", "second"].into_iter().enumerate() {
+            self.texts(&format!("{EDGES}/{name}"), "edge", labels.iter().map(|edge| &edge[end]))?;
+        }
+        self.reals(&format!("{EDGES}/mean"), ("edge", labels.len()), |result, edge| {
+            Some(all[result].mean[edge])
+        })?;
+        self.reals(&format!("{EDGES}/mcse"), ("edge", labels.len()), |result, edge| {
+            Some(all[result].mcse[edge])
+        })
     }
 
     /// In a scan, a histogram with fewer bins than the others is padded with counts of 0 and edges of NaN.

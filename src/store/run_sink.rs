@@ -51,7 +51,7 @@ impl RunSink {
             settings,
             contents,
             draws: 0,
-            devices: vec![driver.device.clone()],
+            devices: vec![driver.device.info()],
             run: None,
             details: Vec::new(),
         };
@@ -67,7 +67,7 @@ impl RunSink {
         driver: &mut Driver,
         every: Option<Duration>,
     ) -> Result<Self> {
-        header.add_device(&driver.device);
+        header.add_device(&driver.device.info());
         let mut sink = Self::open(folder, header, every)?;
         // A new total must outlive a kill.
         sink.commit(driver)?;

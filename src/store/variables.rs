@@ -1,7 +1,7 @@
 //! What is stored of each draw.
 
 use super::Destination;
-use crate::chains::Observables;
+use crate::chains::{Labels, Observables};
 use crate::error::require;
 use crate::{Error, Model, Result, Settings};
 use serde::{Deserialize, Serialize};
@@ -29,6 +29,9 @@ pub struct Variable {
     pub columns: Vec<Column>,
     /// 1 for i8, 4 for f32 and 8 for f64.
     pub element_bytes: usize,
+    /// Those of a graph's units.
+    #[serde(default)]
+    pub labels: Option<Labels>,
 }
 
 /// A quantity, which the chains return as (value − offset) / scale.
@@ -72,7 +75,7 @@ impl Variable {
     /// A vector, or a scalar if there is one quantity, at so many temperatures.
     fn of_columns(name: &str, columns: Vec<Column>, results: usize) -> Self {
         let shape = [columns.len() / results, results].into_iter().filter(|&size| size > 1).collect();
-        Self { name: name.into(), shape, columns, element_bytes: size_of::<f64>() }
+        Self { name: name.into(), shape, columns, element_bytes: size_of::<f64>(), labels: None }
     }
 }
 
@@ -84,12 +87,14 @@ impl Contents {
             shape: state.shape.into_iter().chain((results > 1).then_some(results)).collect(),
             columns: Vec::new(),
             element_bytes: if state.is_real { size_of::<f32>() } else { 1 },
+            labels: state.labels,
         });
         require!(
             state.is_some() || !to.save_states,
             "--save-states is for models of spins; this model's draws are its states"
         );
 
+        let state = state.filter(|state| state.elements() > 0);
         let arrays = columns.chunk_by(|a, b| array_name(a) == array_name(b));
         let arrays: Vec<_> = arrays
             .map(|columns| Variable::of_columns(array_name(&columns[0]), columns.into(), results))

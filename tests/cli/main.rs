@@ -1,5 +1,6 @@
 //! The command, as a user or a script sees it.
 
+mod boltzmann;
 mod faults;
 mod reports;
 mod sampling;

@@ -1,9 +1,11 @@
 //! One seed gives one result, whatever the threads, slices or optional features.
 
+use crate::boltzmann::{random_quadratic, uniform};
 use crate::mixtures::random_mixture;
 use crate::{GPU, assert_estimate, both_devices, fixed, seeded};
 use metrogpu::{
-    Device, DeviceChoice, GpuOptions, Lattice, Mixture, Model, Settings, SpinModel, Spins, Update, sample,
+    Boltzmann, Device, DeviceChoice, GpuOptions, Lattice, Mixture, Model, Settings, SpinModel, Spins, Update,
+    sample,
 };
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg32;
@@ -19,6 +21,10 @@ fn gpu_with(portable: bool, slice_steps: Option<u64>) -> Device {
 }
 
 fn cases() -> Vec<(Box<dyn Model>, Settings)> {
+    let graph = |units, density| {
+        let quadratic = random_quadratic(&mut Pcg32::seed_from_u64(1), units, density, uniform);
+        Box::new(Boltzmann::new(quadratic, &[0.5]).unwrap())
+    };
     vec![
         (Box::new(Mixture::default()), seeded(7)),
         (Box::new(random_mixture(5, 3)), fixed(77, 11, 40, 3)),
@@ -32,6 +38,8 @@ fn cases() -> Vec<(Box<dyn Model>, Settings)> {
             Settings { update: Update::Tempering, ..fixed(9, 13, 15, 2) },
         ),
         (Box::new(SpinModel::ising([1030, 514], 0.4).unwrap()), fixed(3, 3, 5, 2)),
+        (graph(20, 0.3), Settings { update: Update::Tempering, ..fixed(70, 13, 15, 2) }),
+        (graph(3000, 0.005), Settings { update: Update::Gibbs, ..fixed(20, 3, 5, 2) }),
     ]
 }
 

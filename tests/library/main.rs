@@ -1,11 +1,14 @@
 //! Tests of the public API, in one binary so that they link once and share the GPU.
 
+mod boltzmann;
 mod calibration;
 mod determinism;
+mod formats;
 mod lattices;
 mod mixtures;
 mod small_lattices;
 mod stopping;
+mod training;
 
 use metrogpu::{Device, DeviceChoice, Model, Run, Settings, sample};
 use std::sync::LazyLock;

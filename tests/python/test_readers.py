@@ -179,3 +179,23 @@ def test_states_have_the_documented_geometry(tmp_path, size):
     angles, energy = stored("xy")
     bonds = sum(np.cos(angles - other) for other in neighbours(angles, (2, 3)))
     np.testing.assert_allclose(-bonds.mean(axis=(2, 3)), energy, atol=1e-5)
+
+
+def test_a_graph_s_states_and_edges_carry_its_labels(tmp_path):
+    weights = pd.DataFrame(np.triu(np.arange(-4.0, 5).reshape(3, 3)) / 3, *[["a", "b é", "c"]] * 2)
+    weights.to_csv(tmp_path / "q.csv")
+    options = "boltzmann --format dense --vartype binary --save-states --chains 70 --beta 0.5,1"
+    run = sample(options, tmp_path / "run.zarr", tmp_path / "q.csv")
+    tree = xarray.open_datatree(tmp_path / "run.zarr", engine="zarr").sel(beta=1)
+    state = tree["posterior"]["state"].astype(float)
+    energy = np.einsum("cdi,ij,cdj->cd", state, weights, state)
+    np.testing.assert_allclose(tree["posterior"]["energy"], energy, atol=1e-8)
+    unit = state.sel(state_dim_0="b é")
+    assert float(unit.mean()) == pytest.approx(run["results"][1]["estimates"]["x[b é]"]["mean"])
+    edges = tree["edges"]
+    for first, second, mean in zip(
+        *(edges[name].values for name in ("first", "second", "mean")), strict=True
+    ):
+        assert float(
+            (state.sel(state_dim_0=first) * state.sel(state_dim_0=second)).mean()
+        ) == pytest.approx(mean)

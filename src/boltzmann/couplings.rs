@@ -1,0 +1,159 @@
+//! A model's weights as the integers that the kernels add up.
+//!
+//! Every unit is a bit x. With them the energy is `base + quantum × (Σ bias·x + Σ weight·x·x')`, so a sum
+//! never drifts and is the same on every device. Whole and decimal weights are exact. Others are
+//! rounded to 2⁻³¹ of the largest field that a unit can feel.
+
+use super::graph::Graph;
+use super::{Quadratic, Vartype};
+use rayon::prelude::*;
+
+/// The largest field, with room for rounding, and the largest energy.
+const MAX_FIELD: f64 = ((1u32 << 30) - (1 << 23)) as f64;
+const MAX_ENERGY: f64 = (1u64 << 48) as f64;
+const MAX_DECIMALS: i32 = 9;
+
+#[derive(Clone)]
+pub struct Couplings {
+    pub quantum: f64,
+    pub base: f64,
+    /// By node.
+    pub biases: Vec<i32>,
+    pub is_clamped: Vec<bool>,
+    /// As [`Graph::links`], with the bits of each weight in place of its edge.
+    pub links: Vec<[u32; 2]>,
+    /// Every field fits in a signed integer of this many bits: 8, 16 or 32.
+    pub field_bits: usize,
+    /// No energy is further from `base` than this many quanta.
+    pub reach: f64,
+    /// No flip changes the energy by more.
+    pub largest_flip: f64,
+    /// The root of the summed squares of what rounding has changed: for the worst flip, and for the energy.
+    pub flip_rounding: f64,
+    pub energy_rounding: f64,
+}
+
+fn greatest_divisor(a: u64, b: u64) -> u64 {
+    if a == 1 || b == 0 { a } else { greatest_divisor(b, a % b) }
+}
+
+/// The largest decimal number of which all terms are whole multiples, if it is at least `finest`.
+fn common_step(terms: impl Iterator<Item = f64> + Clone, finest: f64) -> Option<f64> {
+    let step_with = |decimals: i32| {
+        let (power, mut divisor) = (10f64.powi(decimals), 0);
+        for scaled in terms.clone().map(|term| term.abs() * power) {
+            let whole = (scaled + 0.5) as u64;
+            if (scaled - whole as f64).abs() > 4.0 * f64::EPSILON * scaled || whole >= 1 << 50 {
+                return None;
+            }
+            divisor = greatest_divisor(divisor, whole);
+        }
+        Some(divisor.max(1) as f64 / power)
+    };
+    (0..=MAX_DECIMALS).find_map(step_with).filter(|&step| step >= finest)
+}
+
+impl Couplings {
+    pub fn new(model: &Quadratic, graph: &Graph, clamped: impl IntoIterator<Item = usize>) -> Self {
+        // The largest sum, over one node's terms, of a function of them.
+        let by_node = |of_term: &(dyn Fn(f64) -> f64 + Sync)| {
+            let of_node = |node: usize| {
+                let weights = graph.links[graph.row(node)]
+                    .iter()
+                    .filter_map(|link| model.weights.get(link[1] as usize));
+                weights.chain(model.biases.get(graph.unit_of[node] as usize)).map(|&term| of_term(term)).sum()
+            };
+            (0..graph.nodes()).into_par_iter().with_min_len(256).map(of_node).reduce(|| 0.0, f64::max)
+        };
+        let terms = model.biases.iter().chain(&model.weights).copied();
+        let (largest_field, total) = (by_node(&f64::abs), terms.clone().map(f64::abs).sum::<f64>());
+        let finest = (largest_field / MAX_FIELD).max(total / MAX_ENERGY).max(1e-290);
+        let exact_step = common_step(terms.clone(), finest);
+        let (step, is_rounded) = (exact_step.unwrap_or(finest), exact_step.is_none());
+        let per_step = step.recip();
+        let whole = |term: f64| (term * per_step + 0.5f64.copysign(term)) as i32;
+        let squared_change = |term: f64| (term - f64::from(whole(term)) * step).powi(2);
+
+        // A spin is 2x − 1. Its field is counted in steps, so a quantum of energy is two.
+        let is_spin = model.vartype == Vartype::Spin;
+        let span = if is_spin { 2.0 } else { 1.0 };
+        let weight = |edge: u32| model.weights.get(edge as usize).map_or(0, |&weight| whole(weight));
+        let links: Vec<[u32; 2]> = (graph.links.par_iter().with_min_len(1 << 15))
+            .map(|&[node, edge]| [node, (weight(edge) as u32) << u32::from(is_spin)])
+            .collect();
+        let bias = |node: usize| {
+            let own = model.biases.get(graph.unit_of[node] as usize).map_or(0, |&bias| whole(bias));
+            let pull = graph.links[graph.row(node)].iter().map(|link| weight(link[1]));
+            if is_spin { own - pull.sum::<i32>() } else { own }
+        };
+        let sum = |terms: &[f64]| terms.iter().map(|&term| i64::from(whole(term))).sum::<i64>() as f64;
+        Self {
+            quantum: span * step,
+            base: model.offset
+                + if is_spin { step * (sum(&model.weights) - sum(&model.biases)) } else { 0.0 },
+            biases: (0..graph.nodes()).into_par_iter().with_min_len(256).map(bias).collect(),
+            is_clamped: Self::clamped_nodes(model, graph, clamped),
+            links,
+            field_bits: [8, 16]
+                .into_iter()
+                .find(|bits| largest_field * per_step < f64::from(1 << (bits - 1)) - 0.5)
+                .unwrap_or(32),
+            reach: (total * per_step).round() + if is_rounded { terms.clone().count() as f64 } else { 0.0 },
+            largest_flip: span * largest_field,
+            flip_rounding: if is_rounded { span * by_node(&squared_change).sqrt() } else { 0.0 },
+            energy_rounding: if is_rounded { terms.map(squared_change).sum::<f64>().sqrt() } else { 0.0 },
+        }
+    }
+
+    /// An empty model's idle node never changes either.
+    pub fn clamped_nodes(
+        model: &Quadratic,
+        graph: &Graph,
+        units: impl IntoIterator<Item = usize>,
+    ) -> Vec<bool> {
+        let mut is_clamped = vec![model.units() == 0; graph.nodes()];
+        units.into_iter().for_each(|unit| is_clamped[graph.node_of[unit] as usize] = true);
+        is_clamped
+    }
+
+    /// An energy is two terms of 32 bits: the quanta above this many bits, and those below.
+    pub fn shift(&self) -> u32 {
+        (self.reach as u64 + 1).next_power_of_two().ilog2().saturating_sub(29)
+    }
+
+    /// The function that turns those terms into an energy.
+    pub fn energies(&self) -> impl Fn([i32; 2]) -> f64 + use<> {
+        let (base, quantum, shift) = (self.base, self.quantum, self.shift());
+        move |[high, low]| base + quantum * ((i64::from(high) << shift) + i64::from(low as u32)) as f64
+    }
+
+    /// The quanta of which every change of energy is a multiple.
+    pub fn level_spacing(&self) -> u64 {
+        let weights = self.links.iter().map(|link| link[1] as i32).chain(self.biases.iter().copied());
+        weights.fold(0, |divisor, weight| greatest_divisor(divisor, weight.unsigned_abs().into())).max(1)
+    }
+
+    /// By node: the first node of its connected part, if inverting that whole part never changes the energy.
+    pub fn mirrored_parts(&self, graph: &Graph) -> Vec<Option<u32>> {
+        let is_balanced = |node: usize| {
+            let pull = self.links[graph.row(node)].iter().map(|link| i64::from(link[1] as i32)).sum::<i64>();
+            !self.is_clamped[node] && 2 * i64::from(self.biases[node]) + pull == 0
+        };
+        let (mut parts, mut is_seen, mut part) =
+            (vec![None; graph.nodes()], vec![false; graph.nodes()], Vec::new());
+        for root in 0..graph.nodes() {
+            part.splice(.., (!std::mem::replace(&mut is_seen[root], true)).then_some(root));
+            let mut done = 0;
+            while let Some(&node) = part.get(done) {
+                // An edge of weight 0 joins too: its product is counted without a mirror.
+                let neighbours = self.links[graph.row(node)].iter().map(|link| link[0] as usize);
+                part.extend(neighbours.filter(|&node| !std::mem::replace(&mut is_seen[node], true)));
+                done += 1;
+            }
+            if part.iter().all(|&node| is_balanced(node)) {
+                part.iter().for_each(|&node| parts[node] = Some(root as u32));
+            }
+        }
+        parts
+    }
+}

@@ -1,0 +1,158 @@
+//! What happens at one node, with a pack's 32 chains in the SIMD lanes. Twin of `graph.wgsl`.
+
+use crate::boltzmann::acceptance::Acceptance;
+use crate::boltzmann::couplings::Couplings;
+use crate::boltzmann::graph::Graph;
+use crate::boltzmann::setup::{NODE_BITS, PACK};
+use crate::rng::{Run32, Stream};
+use fearless_simd::{f32x16, i16x32, i32x16, mask16x32, mask32x16, prelude::*};
+use std::ops::Range;
+
+pub const BATCH: usize = 16;
+
+/// One value for each chain of a pack.
+type Pack<S> = [i32x16<S>; 2];
+
+/// Adds a value to the chains whose bits are set.
+#[inline(always)]
+pub fn add_where<S: Simd>(simd: S, sums: &mut Pack<S>, word: u32, values: Pack<S>) {
+    let [low, high] = masks(simd, word);
+    *sums = [low.select(sums[0] + values[0], sums[0]), high.select(sums[1] + values[1], sums[1])];
+}
+
+#[inline(always)]
+fn masks<S: Simd>(simd: S, word: u32) -> [mask32x16<S>; 2] {
+    [
+        mask32x16::from_bitmask(simd, u64::from(word & 0xffff)),
+        mask32x16::from_bitmask(simd, u64::from(word >> 16)),
+    ]
+}
+
+/// The quanta that setting a node costs, as far as they come from its bias and the whole pairs of these links.
+#[inline(always)]
+fn field<S: Simd>(
+    simd: S,
+    couplings: &Couplings,
+    node: usize,
+    links: Range<usize>,
+    words: &[u32],
+) -> Pack<S> {
+    let (bias, (pairs, _)) = (couplings.biases[node], couplings.links[links].as_chunks::<2>());
+    // Two sums, so that neither addition waits for the one before.
+    if couplings.field_bits <= 16 {
+        let mut sums = [i16x32::splat(simd, bias as i16), i16x32::splat(simd, 0)];
+        for pair in pairs {
+            for (sum, &[neighbour, weight]) in sums.iter_mut().zip(pair) {
+                let is_set = mask16x32::from_bitmask(simd, words[neighbour as usize].into());
+                *sum = is_set.select(*sum + weight as i16, *sum);
+            }
+        }
+        return (sums[0] + sums[1]).widen().into();
+    }
+    let mut sums = [[i32x16::splat(simd, bias); 2], [i32x16::splat(simd, 0); 2]];
+    for pair in pairs {
+        for (sum, &[neighbour, weight]) in sums.iter_mut().zip(pair) {
+            add_where(simd, sum, words[neighbour as usize], [i32x16::splat(simd, weight as i32); 2]);
+        }
+    }
+    [sums[0][0] + sums[1][0], sums[0][1] + sums[1][1]]
+}
+
+/// One sweep of one sheet.
+#[derive(Clone, Copy)]
+pub struct Sweep<'a> {
+    pub graph: &'a Graph,
+    pub couplings: &'a Couplings,
+    pub acceptance: Acceptance,
+    pub stream: Stream,
+    pub number: u64,
+    pub slope: f32,
+}
+
+impl Sweep<'_> {
+    /// Decides the bits that flip in up to [`BATCH`] nodes of one colour. Short loops let the nodes' work overlap.
+    #[inline(always)]
+    pub fn decide<S: Simd>(
+        &self,
+        simd: S,
+        rng: &Run32<S>,
+        scratch: &mut Scratch<S>,
+        words: &[u32],
+        first: usize,
+        flips: &mut [u32],
+    ) {
+        let (Self { graph, couplings, acceptance, .. }, nodes) = (self, first..first + flips.len());
+        let Scratch { changes, uniforms } = scratch;
+        for (node, changes) in
+            nodes.clone().zip(changes.iter_mut()).filter(|(node, _)| !couplings.is_clamped[*node])
+        {
+            let ([low, high], are_set) =
+                (field(simd, couplings, node, graph.row(node), words), masks(simd, words[node]));
+            *changes = [are_set[0].select(-low, low).to_float(), are_set[1].select(-high, high).to_float()];
+        }
+        for (node, uniforms) in nodes.clone().zip(uniforms.iter_mut()) {
+            let [low, high] = rng.words(self.stream, self.number << NODE_BITS | node as u64);
+            *uniforms = [(low >> 1).cast_signed().to_float(), (high >> 1).cast_signed().to_float()];
+        }
+        let (changes, uniforms) =
+            (&mut changes.as_flattened_mut()[..2 * flips.len()], uniforms.as_flattened());
+        for change in changes.iter_mut() {
+            *change = acceptance.odds(self.slope, *change);
+        }
+        let ceiling = acceptance.ceiling * 2f32.powi(31);
+        for (((flips, odds), uniforms), &is_clamped) in flips
+            .iter_mut()
+            .zip(changes.as_chunks::<2>().0)
+            .zip(uniforms.as_chunks::<2>().0)
+            .zip(&couplings.is_clamped[nodes])
+        {
+            let low = ((uniforms[0] + 0.5) * odds[0]).simd_lt(ceiling).to_bitmask();
+            let high = ((uniforms[1] + 0.5) * odds[1]).simd_lt(ceiling).to_bitmask();
+            *flips = if is_clamped { 0 } else { (high << 16 | low) as u32 };
+        }
+    }
+}
+
+/// Room for the work on a batch of nodes.
+pub struct Scratch<S: Simd> {
+    changes: [[f32x16<S>; 2]; BATCH],
+    uniforms: [[f32x16<S>; 2]; BATCH],
+}
+
+impl<S: Simd> Scratch<S> {
+    #[inline(always)]
+    pub fn new(simd: S) -> Self {
+        let zeros = [[f32x16::splat(simd, 0.0); 2]; BATCH];
+        Self { changes: zeros, uniforms: zeros }
+    }
+}
+
+/// Each chain's terms of the energy from a strip of nodes and their links to earlier ones.
+#[inline(always)]
+pub fn strip_energy<S: Simd>(
+    simd: S,
+    (graph, couplings): (&Graph, &Couplings),
+    words: &[u32],
+    strip: Range<usize>,
+) -> [[i32; 2]; PACK] {
+    let (shift, zero) = (couplings.shift(), [i32x16::splat(simd, 0); 2]);
+    let (mut high, mut wrapped) = (zero, zero);
+    for node in strip {
+        let (first, earlier) = (graph.starts[node] as usize, graph.earlier[node] as usize);
+        let mut fields = field(simd, couplings, node, first..first + earlier, words);
+        if earlier % 2 == 1 {
+            let [neighbour, weight] = couplings.links[first + earlier - 1];
+            add_where(simd, &mut fields, words[neighbour as usize], [i32x16::splat(simd, weight as i32); 2]);
+        }
+        add_where(simd, &mut high, words[node], [fields[0] >> shift, fields[1] >> shift]);
+        add_where(simd, &mut wrapped, words[node], fields);
+    }
+    let (high, wrapped) =
+        ([high[0].to_array(), high[1].to_array()], [wrapped[0].to_array(), wrapped[1].to_array()]);
+    let mut terms = [[0; 2]; PACK];
+    for ((terms, high), wrapped) in terms.iter_mut().zip(high.as_flattened()).zip(wrapped.as_flattened()) {
+        let low = wrapped.wrapping_sub(high << shift) as u32;
+        *terms = [high + (low >> shift) as i32, (low & ((1 << shift) - 1)) as i32];
+    }
+    terms
+}
