@@ -10,3 +10,4 @@ peers=$(scripts/python-tools.sh peers -r benches/requirements.txt)
 "$peers/python" benches/compare.py "$target/release/metrogpu" "$@"
 [[ -n ${2:-} ]] || "$peers/python" benches/shapes.py "$target/release/metrogpu" "$@"
 [[ -n ${2:-} ]] || "$peers/python" benches/annealing.py "$target/release/metrogpu"
+[[ -n ${2:-} ]] || "$peers/python" benches/posteriors.py "$target/release/metrogpu"

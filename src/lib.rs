@@ -1,6 +1,6 @@
 //! Metropolis sampling on any Vulkan, Metal or DX12 GPU, with a CPU reference and honest error bars.
 //!
-//! Build a [`Model`] ([`Mixture`], [`SpinModel`] or [`Boltzmann`]), open a [`Device`], and call
+//! Build a [`Model`] ([`Mixture`], [`SpinModel`], [`Boltzmann`] or [`Stan`]), open a [`Device`], and call
 //! [`sample`], [`check()`] or [`exact()`].
 //! [`sample_to`] stores a run, for [`resume`], [`merge`] and [`open`]; [`report`] draws it.
 //! A Boltzmann machine can also be searched with [`anneal()`], and trained with a [`Machine`] or an [`Rbm`].
@@ -24,11 +24,13 @@ mod chains;
 mod check;
 #[doc(hidden)]
 pub mod cli;
+mod continuous;
 mod device;
 mod error;
 mod exact;
 mod exchange;
 mod gpu;
+mod input;
 mod lattice;
 mod mixture;
 mod model;
@@ -36,6 +38,7 @@ pub mod report;
 mod rng;
 mod run;
 mod simd;
+mod stan;
 mod stats;
 mod store;
 mod tables;
@@ -58,4 +61,5 @@ pub use run::{
     Detail, Edges, Ending, Estimate, Histogram, Outcome, Phase, Progress, Run, Settings, Shard, Tempering,
     sample, sample_with_progress,
 };
+pub use stan::{Stan, StanSpec};
 pub use store::{Continuation, Destination, Existing, merge, open, resume, sample_to};

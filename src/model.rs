@@ -1,6 +1,6 @@
 //! The only list of all models.
 
-use crate::{Boltzmann, Error, Mixture, Model, Result, SpinModel};
+use crate::{Boltzmann, Error, Mixture, Model, Result, SpinModel, Stan};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -19,6 +19,7 @@ pub fn model_from_json(json: &Value) -> Result<Box<dyn Model>> {
             Box::new(SpinModel::new(read(json)?, read(json)?, &betas()?)?)
         }
         Some("boltzmann") => Box::new(Boltzmann::from_json(json, &betas()?)?),
+        Some("stan") => Box::new(Stan::new(&read(json)?)?),
         _ => return Err(Error::Input(format!("this version of metrogpu has no model named {name}"))),
     })
 }

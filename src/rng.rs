@@ -17,6 +17,7 @@ pub enum Purpose {
     Reference,
     Exchange,
     Disorder,
+    Generated,
 }
 
 /// SplitMix64's finaliser over each part in turn.

@@ -76,7 +76,7 @@ pub fn exp2<S: Simd>(x: Reals<S>) -> Reals<S> {
 /// 2ˣ in f32 for |x| ≤ 100, to a relative 3·10⁻⁷, with 2⁰ exact.
 #[inline(always)]
 pub fn exp2_single<S: Simd>(x: f32x16<S>) -> f32x16<S> {
-    const MINIMAX: [f32; 5] = [0.693_147, 0.240_222_42, 0.055_507_336, 0.009_671_513, 0.001_326_472_7];
+    const MINIMAX: [f32; 5] = [0.693_146_97, 0.240_222_42, 0.055_507_336, 0.009_671_513, 0.001_326_472_7];
     const ROUNDER: f32 = (1 << 23) as f32 + 127.0;
     let biased = x + ROUNDER;
     let rest = x - (biased - ROUNDER);

@@ -142,6 +142,7 @@ pub fn estimates(outcome: &Outcome) -> Table {
                 match field {
                     "mean" => estimate.mcse,
                     "sd" => value / 100.0,
+                    "q5" | "q50" | "q95" => estimate.sd.unwrap_or_default() / 10.0,
                     "ess" => 10.0,
                     "rhat" => 0.01,
                     _ => value,
@@ -150,8 +151,13 @@ pub fn estimates(outcome: &Outcome) -> Table {
         };
         [name.clone()].into_iter().chain(estimate.fields().map(cell)).collect()
     };
-    let heading: Vec<&str> =
-        [""].into_iter().chain(outcome.estimates[0].fields().map(|(field, _)| field)).collect();
+    let title = |(field, _)| match field {
+        "q5" => "5%",
+        "q50" => "50%",
+        "q95" => "95%",
+        other => other,
+    };
+    let heading: Vec<&str> = [""].into_iter().chain(outcome.estimates[0].fields().map(title)).collect();
     let of_edge = |edges: &Edges, edge: usize| {
         [edges.mean[edge], edges.mcse[edge]].map(|value| to_precision(value, edges.mcse[edge])).into()
     };

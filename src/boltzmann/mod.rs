@@ -169,6 +169,7 @@ impl Boltzmann {
             step_cost: ((4 * nodes + edges / 3 + 8) * rungs) as u64,
             max_chains: MAX_BITS / (nodes * rungs) / PACK * PACK,
             pack_chains: PACK,
+            draws_per_ess: 10.0,
             bytes_per_draw: self.betas.len() * (nodes.div_ceil(8) + 8),
             default_ess: 2500.0,
             is_integer: false,

@@ -2,6 +2,7 @@
 
 mod binning;
 mod exact;
+mod fit;
 mod labels;
 mod moments;
 mod observables;
@@ -9,6 +10,7 @@ mod plan;
 
 pub use binning::{Binning, Counter};
 pub use exact::{Exact, Marginal};
+pub use fit::{Fit, FittedComponent, Spread};
 pub use labels::Labels;
 pub use moments::{LogZ, Moments};
 pub use observables::{Derived, Levels, Observables, Quantity, Rounding, StateShape};
@@ -68,7 +70,7 @@ pub enum Update {
     Cluster,
     /// Local sweeps, with swaps between temperatures (lattices, boltzmann)
     Tempering,
-    /// Random-walk steps in turn with Metropolis-Hastings jumps between components (mixture)
+    /// Random-walk steps in turn with Metropolis-Hastings jumps between components (mixture, stan)
     Jumps,
     /// Independent draws, by inverse transform and Box-Muller (mixture)
     Direct,
@@ -95,6 +97,8 @@ pub struct Scale {
     /// What a device holds per chain for each draw of a block.
     pub bytes_per_draw: usize,
     pub default_ess: f64,
+    /// Measuring more often than this adds cost and no information.
+    pub draws_per_ess: f64,
     /// The chains use integers alone, and so give the same bits on every device.
     pub is_integer: bool,
     /// The steps after which chains that still disagree are given up.
@@ -193,6 +197,21 @@ pub trait Model: fmt::Display + Sync {
     }
 
     fn observables(&self, result: usize) -> Observables;
+
+    /// The same, with what a pilot has found out about their sizes.
+    fn tuned_observables(&self, result: usize, _tuning: &Tuning) -> Observables {
+        self.observables(result)
+    }
+
+    /// The chains whose draws are stored by default, if not all.
+    fn stored_chains(&self) -> Option<usize> {
+        None
+    }
+
+    /// What a user should know before a run starts.
+    fn caution(&self) -> Option<String> {
+        None
+    }
 
     fn scale(&self) -> Scale;
 

@@ -50,6 +50,7 @@ pub struct Observables {
     pub state: Option<StateShape>,
     pub moments: Option<Moments>,
     pub has_log_z: bool,
+    pub has_quantiles: bool,
     pub rounding: Rounding,
 }
 

@@ -1,6 +1,6 @@
 //! What fixes a set of chains, and the state from which they can go on.
 
-use super::{Binning, Update};
+use super::{Binning, Fit, Update};
 use crate::Result;
 use crate::error::require;
 use crate::rng::Stream;
@@ -16,11 +16,13 @@ pub struct Tuning {
     pub step: Option<f64>,
     /// The rungs that tempering adds to the model's own temperatures.
     pub extra_betas: Vec<f64>,
+    #[serde(default)]
+    pub fit: Option<Fit>,
 }
 
 impl From<Update> for Tuning {
     fn from(update: Update) -> Self {
-        Self { update, step: None, extra_betas: Vec::new() }
+        Self { update, step: None, extra_betas: Vec::new(), fit: None }
     }
 }
 

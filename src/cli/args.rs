@@ -2,7 +2,7 @@
 
 use super::anneal::Annealed;
 use super::models::ModelArgs;
-use super::values::{count, duration, range, shard};
+use super::values::{count, duration, names, range, shard};
 use crate::{Destination, DeviceChoice, Existing, Settings, Shard, Update};
 use clap::{Args, Parser, Subcommand};
 use std::path::PathBuf;
@@ -84,7 +84,7 @@ pub struct RunArgs {
     /// Measurements per chain [default: until converged and at --ess]
     #[arg(long, value_name = "N", value_parser = count)]
     draws: Option<u64>,
-    /// Steps or sweeps between measurements [default: 1 with --draws or --warmup, else up to 16]
+    /// Steps or sweeps between measurements [default: 1 with --draws or --warmup, else by autocorrelation]
     #[arg(long, value_name = "K", value_parser = count)]
     thin: Option<u64>,
     /// The effective sample size to reach [default: 40000, or 2500 for spins]
@@ -129,11 +129,11 @@ pub struct SampleArgs {
     /// Store each draw's spins too
     #[arg(long, requires = "out")]
     save_states: bool,
-    /// Store the draws of only so many chains; estimates always use all
+    /// Store the draws of only so many chains; estimates always use all [default: all, or 64 for stan]
     #[arg(long, value_name = "N", value_parser = count, requires = "out")]
     keep_chains: Option<u64>,
     /// Store only these, such as energy,state
-    #[arg(long, value_name = "LIST", value_delimiter = ',', requires = "out")]
+    #[arg(long, value_name = "LIST", requires = "out")]
     variables: Option<Vec<String>>,
     /// The time between checkpoints [default: a tenth of the time run, from 1s to 5m]
     #[arg(long, value_name = "TIME", value_parser = duration, requires = "out")]
@@ -243,7 +243,6 @@ impl SampleArgs {
     }
 
     pub fn destination(&self) -> Option<Destination> {
-        let trimmed = |names: &Vec<String>| names.iter().map(|name| name.trim().into()).collect();
         Some(Destination {
             path: self.out.clone()?,
             existing: match (self.resume, self.run.files.force) {
@@ -253,7 +252,10 @@ impl SampleArgs {
             },
             save_states: self.save_states,
             keep_chains: self.keep_chains.map(saturated),
-            variables: self.variables.as_ref().map(trimmed),
+            variables: self
+                .variables
+                .as_ref()
+                .map(|lists| lists.iter().flat_map(|list| names(list)).collect()),
             checkpoint_every: self.checkpoint_every,
         })
     }

@@ -65,6 +65,7 @@ fn check(args: ModelArgs<RunArgs>, output: Output) -> Result<u8> {
     let (model, options) = args.build()?;
     let settings = options.settings();
     settings.validate(model.as_ref())?;
+    model.caution().iter().for_each(|caution| warn(caution));
     let output = output.with_report(&options.files, false)?;
     let device = Device::open(if options.on.device == DeviceChoice::Auto {
         &DeviceChoice::Gpu

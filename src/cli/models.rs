@@ -4,7 +4,7 @@ use super::values::{Clamps, Scan, Size, clamps, count, number, scan, size};
 use crate::error::require;
 use crate::{
     Boltzmann, Boundary, Error, Format, Geometry, Lattice, Mixture, MixtureSpec, Model, Quadratic, Result,
-    SpinModel, Spins, Vartype,
+    SpinModel, Spins, Stan, Vartype,
 };
 use clap::{Args, Subcommand};
 use std::path::PathBuf;
@@ -84,11 +84,27 @@ pub enum ModelArgs<T: Args> {
         #[command(flatten)]
         options: T,
     },
+    /// The posterior of a Stan program
+    Stan {
+        /// The program
+        file: PathBuf,
+        /// Its data, in Stan's JSON format
+        #[arg(long, value_name = "FILE")]
+        data: Option<PathBuf>,
+        /// Values of some parameters, as JSON, from which the search for the posterior starts
+        #[arg(long, value_name = "FILE")]
+        init: Option<PathBuf>,
+        #[command(flatten)]
+        options: T,
+    },
 }
 
 impl<T: Args> ModelArgs<T> {
     pub fn build(self) -> Result<(Box<dyn Model>, T)> {
         Ok(match self {
+            Self::Stan { file, data, init, options } => {
+                (Box::new(Stan::read(&file, data.as_deref(), init.as_deref())?), options)
+            }
             Self::Boltzmann { model, options } => (Box::new(model.build()?), options),
             Self::Mixture { model, options } => (Box::new(model.build()?), options),
             Self::Ising { lattice, coupling, field, geometry, options } => {

@@ -9,7 +9,7 @@ use crate::error::require;
 use crate::report::{self, Named};
 use crate::tables::run_verdict;
 use crate::{
-    Continuation, Device, Ending, Result, Run, model_from_json, sample_to, sample_with_progress, store,
+    Continuation, Device, Ending, Model, Result, Run, model_from_json, sample_to, sample_with_progress, store,
 };
 use serde_json::json;
 use std::path::Path;
@@ -22,6 +22,7 @@ pub fn sample(args: ModelArgs<SampleArgs>, output: Output) -> Result<u8> {
         settings.shard.is_none() || destination.as_ref().is_some_and(|to| store::is_whole_run(&to.path)),
         "--shard needs --out NAME.zarr, since `merge` joins stored runs"
     );
+    model.caution().iter().for_each(|caution| warn(caution));
     let output = output.with_report(&options.run.files, options.resume)?;
     let device = Device::open(&options.run.on.device)?;
     let watch = Watch::start();
@@ -32,7 +33,7 @@ pub fn sample(args: ModelArgs<SampleArgs>, output: Output) -> Result<u8> {
     };
     let signal_status = watch.finish();
     conclude(
-        &run?,
+        (&run?, model.as_ref()),
         destination.as_ref().map(|to| to.path.as_path()),
         settings.draws.is_some(),
         signal_status,
@@ -52,12 +53,20 @@ pub fn resume(args: &ResumeArgs, output: Output) -> Result<u8> {
     let watch = Watch::start();
     let run = crate::resume(&args.run, &how, &device, &mut |progress| watch.report(progress));
     let signal_status = watch.finish();
-    conclude(&run?, Some(&args.run), has_total, signal_status, &output)
+    let run = run?;
+    conclude(
+        (&run, model_from_json(&run.model)?.as_ref()),
+        Some(&args.run),
+        has_total,
+        signal_status,
+        &output,
+    )
 }
 
 pub fn merge(args: &MergeArgs, output: Output) -> Result<u8> {
     let output = output.with_report(&args.files, false)?;
-    conclude(&crate::merge(&args.runs, &args.out, args.files.force)?, Some(&args.out), true, None, &output)
+    let run = crate::merge(&args.runs, &args.out, args.files.force)?;
+    conclude((&run, model_from_json(&run.model)?.as_ref()), Some(&args.out), true, None, &output)
 }
 
 fn text(run: &Run) -> Result<String> {
@@ -71,14 +80,18 @@ fn is_trusted(run: &Run) -> bool {
 
 /// Shows a run that has just ended, and returns its status.
 fn conclude(
-    run: &Run,
+    (run, model): (&Run, &dyn Model),
     path: Option<&Path>,
     has_total: bool,
     signal_status: Option<u8>,
     output: &Output,
 ) -> Result<u8> {
-    let (name, text) = (path.map(Path::to_string_lossy).unwrap_or_default(), text(run)?);
-    output.result_and_report(run, || text, || report::runs_page(&[(&name, run)]))?;
+    let name = path.map(Path::to_string_lossy).unwrap_or_default();
+    output.result_and_report(
+        run,
+        || format!("{model}\n{}", render::run(run)),
+        || report::runs_page(&[(&name, run)]),
+    )?;
     let status = match run.ending {
         Ending::TimeLimit if has_total => OUT_OF_TIME,
         _ if is_trusted(run) => TRUSTED,

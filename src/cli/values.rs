@@ -94,3 +94,13 @@ pub fn clamps(text: &str) -> Parsed<Clamps> {
     }
     Ok(Clamps(clamps))
 }
+
+/// The commas within brackets belong to a name, as in `Sigma[1,2]`.
+pub fn names(text: &str) -> Vec<String> {
+    let mut depth = 0;
+    let ends_name = |letter: char| {
+        depth += i32::from(letter == '[') - i32::from(letter == ']');
+        letter == ',' && depth == 0
+    };
+    text.split(ends_name).map(|name| name.replace(' ', "")).collect()
+}

@@ -32,6 +32,11 @@ impl Shader {
         self
     }
 
+    pub fn reals<const N: usize>(mut self, constants: [(&str, f64); N]) -> Self {
+        constants.iter().for_each(|(name, value)| _ = writeln!(self.constants, "const {name} = {value:e}f;"));
+        self
+    }
+
     pub fn flag(mut self, name: &str, value: bool) -> Self {
         _ = writeln!(self.constants, "const {name} = {value};");
         self

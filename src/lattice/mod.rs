@@ -169,6 +169,7 @@ impl SpinModel {
             step_cost: (sites * (cost * sweeps + extra_sweeps) + 32) * layers,
             max_chains: (MAX_BITS / (sites * layers * bits)) as usize,
             pack_chains: 1,
+            draws_per_ess: 10.0,
             bytes_per_draw: self.betas.len()
                 * self.replicas()
                 * records::Format::new(self).words

@@ -3,14 +3,13 @@
 mod cpu;
 mod exact;
 mod gpu;
-mod snapshot;
 mod spec;
-mod walker;
 mod whitened;
 
 pub use spec::MixtureSpec;
 
 use crate::chains::{Chains, Exact, Model, Observables, Plan, Quantity, Scale, Snapshot, Tuning, Update};
+use crate::continuous::snapshot;
 use crate::gpu::Gpu;
 use crate::stats::Mean;
 use crate::{Error, Result};
@@ -189,6 +188,7 @@ impl Model for Mixture {
             step_cost,
             max_chains: MAX_SUMS / (2 * (count + dimensions)),
             pack_chains: 1,
+            draws_per_ess: 10.0,
             bytes_per_draw: 0,
             is_integer: false,
             default_ess: 40_000.0,
@@ -221,8 +221,7 @@ impl Model for Mixture {
 
     fn start(&self, plan: &Plan, snapshot: Option<&Snapshot>, gpu: Option<&Gpu>) -> Result<Box<dyn Chains>> {
         Snapshot::require_version(snapshot, snapshot::STREAM_VERSION)?;
-        let snapshot =
-            snapshot.map_or_else(|| Cow::Owned(snapshot::first(&self.whitened, plan)), Cow::Borrowed);
+        let snapshot = snapshot.map_or_else(|| Cow::Owned(self.whitened.first_snapshot(plan)), Cow::Borrowed);
         Ok(match gpu {
             Some(gpu) => Box::new(gpu::GpuChains::new(gpu, &self.whitened, plan, &snapshot)?),
             None => Box::new(cpu::CpuChains::new(&self.whitened, plan, &snapshot)),

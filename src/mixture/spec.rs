@@ -2,13 +2,12 @@
 
 use super::{Component, Mixture};
 use crate::error::require;
-use crate::{Error, Result};
+use crate::{Error, Result, input};
 use nalgebra::{DMatrix, DVector};
 use serde::{Deserialize, Deserializer};
-use std::io::Read;
 use std::path::Path;
 
-const MAX_FILE_BYTES: u64 = 64 << 20;
+const MAX_FILE_MEBIBYTES: u64 = 64;
 /// Squares and ratios of values within these bounds stay far inside f64.
 const MAX_MAGNITUDE: f64 = 1e50;
 const MIN_SD: f64 = 1e-50;
@@ -73,16 +72,7 @@ impl MixtureSpec {
         let at_path = |cause: &dyn std::fmt::Display| {
             Error::Input(format!("{}: {}", path.display(), cause.to_string().trim_end()))
         };
-        let mut bytes = Vec::new();
-        std::fs::File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-            .map_err(|error| at_path(&error))?;
-        require!(
-            bytes.len() as u64 <= MAX_FILE_BYTES,
-            "{} is larger than the limit of 64 MiB",
-            path.display()
-        );
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        let text = input::text(path, MAX_FILE_MEBIBYTES)?;
         // No TOML document starts with a brace.
         if text.trim_start().starts_with('{')
             || path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"))

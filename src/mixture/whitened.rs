@@ -3,7 +3,8 @@
 //! That lets one step size serve all directions, and keeps positions small enough for f32.
 
 use super::Component;
-use crate::chains::{Binning, Counter, Update};
+use crate::chains::{Binning, Plan, Snapshot, Tuning, Update};
+use crate::continuous::{Term, Walk, snapshot};
 use crate::error::require;
 use crate::rng::{self, Purpose};
 use crate::{Error, Result};
@@ -25,20 +26,6 @@ pub struct Whitened {
     pub terms: Vec<Term>,
     /// The largest ratio of a distance that a kernel must hold to a component's width.
     dynamic_range: f64,
-}
-
-/// One component.
-#[derive(Debug, Clone)]
-pub struct Term {
-    pub weight: f64,
-    /// The component's share of the density is 2^(log_scale − |whiten · (position − mean)|²).
-    pub log_scale: f64,
-    /// Jumps pick a component in proportion to weight × boost, so that light ones are tried more often.
-    pub boost: f64,
-    pub mean: DVector<f64>,
-    /// Turns standard normals into offsets from the mean.
-    pub colour: DMatrix<f64>,
-    pub whiten: DMatrix<f64>,
 }
 
 impl Term {
@@ -102,11 +89,25 @@ impl Whitened {
         self.dimensions + self.terms.len()
     }
 
-    /// Empty histograms of the coordinates, scaled as the kernels sum them.
-    pub fn counter(&self, binnings: &[Binning], groups: usize) -> Counter {
-        let scaled =
-            binnings.iter().enumerate().map(|(i, binning)| binning.rescaled(self.centre[i], self.sds[i]));
-        Counter::new(&scaled.collect::<Vec<_>>(), groups)
+    /// Histograms of the coordinates, scaled as the kernels sum them.
+    pub fn scaled(&self, binnings: &[Binning]) -> Vec<Binning> {
+        binnings
+            .iter()
+            .enumerate()
+            .map(|(i, binning)| binning.rescaled(self.centre[i], self.sds[i]))
+            .collect()
+    }
+
+    pub fn walk(&self, tuning: &Tuning) -> Walk {
+        Walk {
+            dimensions: self.dimensions,
+            unwhiten: self.unwhiten.clone(),
+            terms: self.terms.clone(),
+            freedom: None,
+            step: tuning.step.unwrap_or_default(),
+            period: if tuning.update == Update::Jumps { 2 } else { 1 },
+            is_direct: tuning.update == Update::Direct,
+        }
     }
 
     pub fn is_resolved_by(&self, epsilon: f64) -> bool {
@@ -123,32 +124,18 @@ impl Whitened {
             .recip()
     }
 
-    /// A draw of 31 bits picks the last component whose threshold it reaches.
-    pub fn thresholds(&self, update: Update) -> Vec<u32> {
-        let share =
-            |term: &Term| if update == Update::Direct { term.weight } else { term.weight * term.boost };
-        let total: f64 = self.terms.iter().map(share).sum();
-        let mut before = 0.0;
-        let threshold = |term| {
-            let threshold = (before / total * (1u32 << 31) as f64).round() as u32;
-            before += share(term);
-            threshold
-        };
-        self.terms.iter().map(threshold).collect()
-    }
-
-    /// Each chain's start. They are spread over the components, heaviest first and regardless of
+    /// The chains are spread over the components, heaviest first and regardless of
     /// weight, so that chains which cannot cross disagree. Even chains start at a mean, odd ones far out.
-    pub fn starts(&self, seed: u64) -> impl Fn(usize) -> DVector<f64> + Sync {
+    pub fn first_snapshot(&self, plan: &Plan) -> Snapshot {
         let mut homes: Vec<&Term> = self.terms.iter().filter(|term| term.weight > 0.0).collect();
         homes.sort_by(|a, b| b.weight.total_cmp(&a.weight));
-        move |chain| {
+        snapshot::first(plan, |chain| {
             let home = homes[chain / 2 % homes.len()];
-            let mut rng = rng::scalar(rng::stream(seed, Purpose::Start, chain, 0));
+            let mut rng = rng::scalar(rng::stream(plan.seed, Purpose::Start, chain, 0));
             let spread = 3.0 * (chain % 2) as f64;
             &home.mean
                 + &home.colour
                     * DVector::from_fn(self.dimensions, |_, _| spread * rng.random_range(-1.0..1.0))
-        }
+        })
     }
 }

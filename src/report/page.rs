@@ -9,6 +9,7 @@ use plotters::style::RGBColor;
 
 /// The temperatures of a scan whose histograms and traces are drawn.
 const MAX_DETAILED: usize = 12;
+const MAX_PLOTTED: usize = 40;
 
 /// A page of one run or several. With several temperatures it begins with the estimates against them.
 pub fn runs_page(runs: &[Named]) -> Result<String> {
@@ -128,7 +129,7 @@ fn histograms(sides: &[(&str, &Outcome)], exact: &ExactOutcome) -> Result<Markup
     Ok(html! {
         h2 { "Histograms" }
         (key(labels.chain(exact_label)))
-        .row { @for (name, first) in &sides[0].1.histograms {
+        .row { @for (name, first) in sides[0].1.histograms.iter().take(MAX_PLOTTED) {
             @let sampled: Vec<_> = sides.iter().map(|(_, outcome)| outcome.histograms[name].cell_shares()).collect();
             @let exact = exact.distributions.get(name).map(|exact| exact.cell_shares());
             @let outside = sampled[0][0] + sampled[0][first.counts.len() + 1];
@@ -144,7 +145,7 @@ fn histograms(sides: &[(&str, &Outcome)], exact: &ExactOutcome) -> Result<Markup
 fn traces(detail: &Detail) -> Result<Markup> {
     Ok(html! {
         @if !detail.traces.is_empty() { h2 { "Traces of the first chains" } }
-        .row { @for (name, chains) in &detail.traces { (plots::traces(name, chains, detail.stride)?) } }
+        .row { @for (name, chains) in detail.traces.iter().take(MAX_PLOTTED) { (plots::traces(name, chains, detail.stride)?) } }
     })
 }
 

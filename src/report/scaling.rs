@@ -12,7 +12,9 @@ fn parameters(run: &Run) -> IndexMap<&str, String> {
         Value::Array(sides) if name == "size" => {
             Some(sides.iter().map(Value::to_string).collect::<Vec<_>>().join("x"))
         }
-        Value::String(text) => Some(spreadsheet_text(text)),
+        Value::String(text) if !["terms", "program", "data", "init"].contains(&name) => {
+            Some(spreadsheet_text(text))
+        }
         Value::Number(number) if name != "beta" => Some(number.to_string()),
         _ => None,
     };

@@ -40,7 +40,7 @@ pub struct Draws {
     pub count: usize,
     /// The values of one draw of one chain.
     pub width: usize,
-    /// By kept chain, draw, quantity with a histogram, then temperature; scaled as the sums are.
+    /// By kept chain, draw, quantity with a histogram, then temperature.
     pub values: Vec<f64>,
     /// The stored chains' spins, if the plan stores them. A block is then one draw.
     pub states: Vec<u8>,
@@ -211,6 +211,12 @@ impl<'a> Driver<'a> {
         let mut kept: Vec<Vec<f64>> = state.windows.iter_mut().zip(blocks).map(add).collect();
         if !is_stored || rule.plan.stored_chains == 0 {
             return Ok(None);
+        }
+        for (values, observables) in kept.iter_mut().zip(&rule.observables) {
+            for (index, quantity) in observables.with_histograms().iter().enumerate() {
+                let own = values.iter_mut().skip(index).step_by(observables.histograms);
+                own.for_each(|value| *value = quantity.offset + quantity.scale * *value);
+            }
         }
         let width = rule.observables[0].histograms * kept.len();
         let values = match &mut kept[..] {

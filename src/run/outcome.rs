@@ -56,7 +56,7 @@ pub(super) fn edges(counted: &Counted) -> Edges {
 }
 
 /// A mean and its Monte Carlo standard error. An undefined value is NaN, and `null` in JSON.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Estimate {
     pub mean: f64,
     /// With disorder, it includes the scatter between samples.
@@ -67,6 +67,13 @@ pub struct Estimate {
     /// This and the rest are `None` for a derived quantity, such as the specific heat.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sd: Option<f64>,
+    /// The 5%, 50% and 95% quantiles of a Stan program's quantity, from the traced chains.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub q5: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub q50: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub q95: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ess: Option<f64>,
     /// A graph's units have none either: they are counted by group of chains.
@@ -81,6 +88,9 @@ impl Estimate {
             ("mcse", Some(self.mcse)),
             ("thermal_mcse", self.thermal_mcse),
             ("sd", self.sd),
+            ("q5", self.q5),
+            ("q50", self.q50),
+            ("q95", self.q95),
             ("ess", self.ess),
             ("rhat", self.rhat),
         ];
@@ -140,7 +150,11 @@ pub(super) fn detail(observables: &Observables, window: &Window, summary: &Summa
     }
 }
 
-pub(super) fn estimates(observables: &Observables, summary: &Summary) -> IndexMap<String, Estimate> {
+pub(super) fn estimates(
+    observables: &Observables,
+    window: &Window,
+    summary: &Summary,
+) -> IndexMap<String, Estimate> {
     let names = observables.quantities.iter().map(|quantity| quantity.name.as_str());
     let names = names
         .chain(observables.derived.iter().map(|derived| derived.name))
@@ -150,14 +164,27 @@ pub(super) fn estimates(observables: &Observables, summary: &Summary) -> IndexMa
         let found = summary.quantities.get(index);
         let (sd, ess, rhat) =
             (found.map(|found| found.sd), found.map(|found| found.ess), found.map(|found| found.rhat));
-        (name.into(), Estimate { mean: mean.value, mcse: mean.error, thermal_mcse, sd, ess, rhat })
+        let quantiles =
+            observables.quantities.get(index).filter(|_| observables.has_quantiles).and_then(|quantity| {
+                Some(
+                    window
+                        .trace
+                        .quantiles(index, [0.05, 0.5, 0.95])?
+                        .map(|y| quantity.offset + quantity.scale * y),
+                )
+            });
+        let [q5, q50, q95] = quantiles.map_or([None; 3], |quantiles| quantiles.map(Some));
+        (
+            name.into(),
+            Estimate { mean: mean.value, mcse: mean.error, thermal_mcse, sd, q5, q50, q95, ess, rhat },
+        )
     };
     let of_units = summary.counted.iter().flat_map(|counted| {
         (0..counted.moments.labels.len()).map(|unit| {
             let (mean, sd, ess) = (counted.mean(unit), Some(counted.sd(unit)), Some(counted.ess(unit)));
             (
                 counted.moments.name(unit),
-                Estimate { mean: mean.value, mcse: mean.error, thermal_mcse: None, sd, ess, rhat: None },
+                Estimate { mean: mean.value, mcse: mean.error, sd, ess, ..Estimate::default() },
             )
         })
     });

@@ -83,7 +83,7 @@ impl Run {
                     .disorder
                     .as_ref()
                     .map(|disorder| disorder.unequilibrated().map(|sample| first_sample + sample).collect()),
-                estimates: outcome::estimates(observables, summary),
+                estimates: outcome::estimates(observables, window, summary),
                 edges: summary.counted.as_ref().map(outcome::edges),
                 histograms: outcome::histograms(observables, window),
             };

@@ -20,10 +20,8 @@ const SETTLED_ESS: f64 = 8.0;
 /// The share of the model's patience that warm-up may use.
 const WARMUP_PATIENCE: u64 = 8;
 
-/// Measuring more often than this adds cost and no information.
-const DRAWS_PER_ESS: f64 = 10.0;
-/// Here measuring costs little, and rarer draws would only lose precision in the fast quantities.
-const MAX_AUTOMATIC_THIN: u64 = 16;
+/// Thinning allows for no slower chains than this, or it would only lose precision in the fast quantities.
+const THINNED_STEPS: f64 = 160.0;
 
 /// What stays fixed through a run.
 pub struct Rule<'a> {
@@ -37,7 +35,8 @@ pub struct Rule<'a> {
 
 impl<'a> Rule<'a> {
     pub fn new(model: &'a dyn Model, settings: Settings, plan: Plan) -> Self {
-        let observables = (0..model.results()).map(|result| model.observables(result)).collect();
+        let observables =
+            (0..model.results()).map(|result| model.tuned_observables(result, &plan.tuning)).collect();
         Self { model, observables, scale: model.tuned_scale(&plan.tuning), settings, plan }
     }
 
@@ -129,7 +128,7 @@ impl<'a> Rule<'a> {
         let (steps_per_ess, next_steps) =
             (slowest(&summaries) * state.thin as f64, 2 * state.goal * state.thin);
         if self.settings.thin.is_none() && self.settings.draws.is_none() {
-            state.thin = ((steps_per_ess / DRAWS_PER_ESS) as u64).clamp(1, MAX_AUTOMATIC_THIN);
+            state.thin = ((steps_per_ess.min(THINNED_STEPS) / self.scale.draws_per_ess) as u64).max(1);
         }
         if !is_settled && state.steps + next_steps <= self.patience() / WARMUP_PATIENCE {
             return self.begin(state, Stage::Observing, next_steps / state.thin, self.no_binnings());

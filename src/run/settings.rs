@@ -29,7 +29,7 @@ pub struct Settings {
     /// Measurements per chain. By default, until the run has converged and reached `ess`.
     pub draws: Option<u64>,
     /// Steps from one measurement to the next. By default 1 if a length is given, and otherwise
-    /// a tenth of the steps per effective draw, up to 16.
+    /// a share of the steps per effective draw.
     pub thin: Option<u64>,
     /// The effective sample size to reach: by default 40,000, or 2,500 for spins.
     pub ess: Option<f64>,
@@ -202,7 +202,7 @@ impl Settings {
         self.validate(model)?;
         let (seed, chains) = (self.seed_or_fresh(), self.chains_for(&model.scale()));
         let tuning = model.tune(self.update, seed, chains)?;
-        let (scale, observables) = (model.tuned_scale(&tuning), model.observables(0));
+        let (scale, observables) = (model.tuned_scale(&tuning), model.tuned_observables(0, &tuning));
         let (traced_chains, stored_chains) =
             (extras.traced_chains.unwrap_or(TRACED_CHAINS).min(chains), extras.stored_chains.min(chains));
         let kept_bytes =

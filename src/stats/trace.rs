@@ -3,6 +3,8 @@
 /// Points kept per quantity over all chains, and the least that each chain may keep.
 const POINTS: usize = 1 << 15;
 const POINTS_PER_CHAIN: usize = 512;
+/// Past this many quantities each keeps fewer, down to a quarter.
+const MANY_QUANTITIES: usize = 128;
 
 #[derive(serde::Serialize, serde::Deserialize)]
 pub struct Trace {
@@ -16,7 +18,8 @@ pub struct Trace {
 impl Trace {
     /// A trace of `chains` out of `all_chains`, thinned as that of all would be.
     pub fn new(chains: usize, all_chains: usize, quantities: usize) -> Self {
-        let capacity = (POINTS / all_chains.next_power_of_two()).max(POINTS_PER_CHAIN);
+        let capacity = (POINTS / all_chains.next_power_of_two()).max(POINTS_PER_CHAIN)
+            / quantities.div_ceil(MANY_QUANTITIES).clamp(1, 4);
         Self { capacity, stride: 1, seen: 0, series: vec![vec![Vec::new(); chains]; quantities] }
     }
 
@@ -51,6 +54,17 @@ impl Trace {
     /// The draws from one point to the next.
     pub fn stride(&self) -> u64 {
         self.stride
+    }
+
+    /// The values under which these shares of a quantity's points lie, interpolated as R and NumPy do by default.
+    pub fn quantiles<const N: usize>(&self, quantity: usize, shares: [f64; N]) -> Option<[f64; N]> {
+        let mut points = self.chains(quantity)?.concat();
+        let last = points.len().checked_sub(1)?;
+        Some(shares.map(|share| {
+            let place = share * last as f64;
+            let (_, &mut below, above) = points.select_nth_unstable_by(place as usize, f64::total_cmp);
+            below + place.fract() * (above.iter().copied().reduce(f64::min).unwrap_or(below) - below)
+        }))
     }
 
     /// Each kept chain's draws of a quantity, if it is traced.

@@ -68,8 +68,7 @@ impl Chunk {
             let (target, values) =
                 (target.as_chunks_mut().0, &draws.values[start * width..][..count * width]);
             for (element, column) in columns.iter().enumerate() {
-                let store =
-                    |(bytes, value): (&mut [u8; 8], &f64)| *bytes = column.value(*value).to_le_bytes();
+                let store = |(bytes, value): (&mut [u8; 8], &f64)| *bytes = value.to_le_bytes();
                 // Without strides the loop is vectorised.
                 if width == 1 && columns.len() == 1 {
                     target.iter_mut().zip(values).for_each(store);

@@ -87,8 +87,7 @@ impl Sink for CsvSink {
             {
                 let row = index * draws.count + draw;
                 let columns = self.columns.iter().skip(result).step_by(results);
-                let quantities =
-                    columns.map(|column| column.value(draws.values[row * draws.width + column.index]));
+                let quantities = columns.map(|column| draws.values[row * draws.width + column.index]);
                 values.splice(.., self.betas.get(result).copied().into_iter().chain(quantities));
                 let state = &draws.states[row * state_bytes..][..state_bytes];
                 if self.spin_bytes == 1 {

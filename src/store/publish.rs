@@ -77,8 +77,13 @@ fn attributes(header: &Header) -> Value {
     settings["draws"] = json!(header.total_draws);
     settings["keep_chains"] = json!(header.contents.all_chains);
     settings["variables"] = header.contents.variables.iter().map(|variable| variable.name.as_str()).collect();
-    // A graph's terms can be large, and only resuming needs them.
-    let fields = header.model.as_object().into_iter().flatten().filter(|(name, _)| *name != "terms");
+    // A graph's terms and a program's data can be large, and only resuming needs them.
+    let fields = header
+        .model
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(name, _)| *name != "terms" && *name != "data");
     let model: Value = fields.map(|(name, value)| (name, value.clone())).collect();
     let mut attributes = match &header.run {
         Some(run) => json!(run.outline(model)),
@@ -200,9 +205,9 @@ impl Tree<'_> {
         self.scanned_group(ESTIMATES, json!({}))?;
         let dimension = ("quantity", outcomes[0].estimates.len());
         self.texts(&format!("{ESTIMATES}/quantity"), dimension.0, outcomes[0].estimates.keys())?;
-        for (field, (name, _)) in outcomes[0].estimates[0].fields().enumerate() {
+        for (name, _) in outcomes[0].estimates[0].fields() {
             self.reals(&format!("{ESTIMATES}/{name}"), dimension, |result, index| {
-                Some(outcomes[result].estimates[index].fields().nth(field)?.1)
+                Some(outcomes[result].estimates[index].fields().find(|field| field.0 == name)?.1)
             })?;
         }
         Ok(())

@@ -34,19 +34,11 @@ pub struct Variable {
     pub labels: Option<Labels>,
 }
 
-/// A quantity, which the chains return as (value − offset) / scale.
+/// A quantity at one temperature, and its place in a draw.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,
     pub index: usize,
-    pub offset: f64,
-    pub scale: f64,
-}
-
-impl Column {
-    pub fn value(&self, scaled: f64) -> f64 {
-        self.offset + self.scale * scaled
-    }
 }
 
 impl Variable {
@@ -70,6 +62,17 @@ impl Variable {
             4 => "<f4",
             _ => "<f8",
         }
+    }
+
+    /// All elements of one array, whose last name gives its shape.
+    fn of_array(columns: &[Column], results: usize) -> Self {
+        let indices = columns[columns.len() - 1]
+            .name
+            .split(['[', ',', ']'])
+            .skip(1)
+            .filter_map(|index| index.parse().ok());
+        let shape = indices.chain((results > 1).then_some(results)).collect();
+        Self { shape, ..Self::of_columns(array_name(&columns[0]), columns.into(), results) }
     }
 
     /// A vector, or a scalar if there is one quantity, at so many temperatures.
@@ -96,9 +99,7 @@ impl Contents {
 
         let state = state.filter(|state| state.elements() > 0);
         let arrays = columns.chunk_by(|a, b| array_name(a) == array_name(b));
-        let arrays: Vec<_> = arrays
-            .map(|columns| Variable::of_columns(array_name(&columns[0]), columns.into(), results))
-            .collect();
+        let arrays: Vec<_> = arrays.map(|columns| Variable::of_array(columns, results)).collect();
         let find = |name: &String| {
             let element = columns.chunks(results).find(|columns| columns[0].name == *name);
             let whole = arrays.iter().chain(&state).find(|variable| variable.name == *name).cloned();
@@ -123,11 +124,19 @@ impl Contents {
                 variables.push(variable);
             }
         }
+        let taken = variables.iter().find(|variable| ["chain", "draw"].contains(&variable.name.as_str()));
+        require!(
+            taken.is_none(),
+            "stored draws have the dimensions `chain` and `draw`, so no variable can have those names"
+        );
         require!(!variables.is_empty(), "--variables names nothing");
         require!(to.keep_chains != Some(0), "--keep-chains is 0, but must be at least 1");
 
         let chains = settings.chains_for(&model.scale());
-        let (all_chains, own) = (to.keep_chains.unwrap_or(chains).min(chains), settings.own_chains(model));
+        let (all_chains, own) = (
+            to.keep_chains.or(model.stored_chains()).unwrap_or(chains).min(chains),
+            settings.own_chains(model),
+        );
         let betas = if results > 1 { model.betas().into() } else { Vec::new() };
         Ok(Self { variables, betas, all_chains, chains: own.start.min(all_chains)..own.end.min(all_chains) })
     }
@@ -155,7 +164,7 @@ fn columns(model: &dyn Model) -> Vec<Column> {
     let all: Vec<Observables> = (0..model.results()).map(|result| model.observables(result)).collect();
     let column = |index: usize| {
         let quantity = &all[index % all.len()].quantities[index / all.len()];
-        Column { name: quantity.name.clone(), index, offset: quantity.offset, scale: quantity.scale }
+        Column { name: quantity.name.clone(), index }
     };
     (0..all.len() * all[0].histograms).map(column).collect()
 }

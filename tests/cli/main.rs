@@ -5,6 +5,7 @@ mod faults;
 mod reports;
 mod sampling;
 mod scratch;
+mod stan;
 mod storage;
 
 use serde_json::Value;

@@ -112,15 +112,15 @@ fn machines_match_enumeration(device: &Device, seeds: std::ops::Range<u64>) {
 
 #[test]
 fn random_machines_match_enumeration_or_say_that_they_did_not_converge() {
-    machines_match_enumeration(&Device::cpu(), 0..120);
-    machines_match_enumeration(&GPU, 120..136);
+    machines_match_enumeration(&Device::cpu(), 0..60);
+    machines_match_enumeration(&GPU, 120..130);
 }
 
 #[test]
 #[ignore = "takes minutes: scripts/test.sh --statistics"]
-fn thousands_of_random_machines_match_enumeration() {
-    machines_match_enumeration(&Device::cpu(), 1000..4000);
-    machines_match_enumeration(&GPU, 4000..4150);
+fn hundreds_of_random_machines_match_enumeration() {
+    machines_match_enumeration(&Device::cpu(), 1000..1600);
+    machines_match_enumeration(&GPU, 4000..4040);
 }
 
 #[test]

@@ -7,6 +7,8 @@ mod formats;
 mod lattices;
 mod mixtures;
 mod small_lattices;
+mod stan;
+mod stan_language;
 mod stopping;
 mod training;
 

@@ -7,11 +7,10 @@ mod lists;
 
 use super::{Quadratic, Vartype};
 use crate::error::require;
-use crate::{Error, Result};
-use std::io::Read;
+use crate::{Error, Result, input};
 use std::path::Path;
 
-const MAX_FILE_BYTES: u64 = 4 << 30;
+const MAX_FILE_MEBIBYTES: u64 = 4096;
 
 /// How a file is written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -33,18 +32,9 @@ pub enum Format {
 impl Quadratic {
     /// Reads a file. The format and the variable type may be left out where the file states them.
     pub fn read(path: &Path, format: Option<Format>, vartype: Option<Vartype>) -> Result<Self> {
-        let at_path = |cause: &dyn std::fmt::Display| Error::Input(format!("{}: {cause}", path.display()));
-        let file = std::fs::File::open(path).map_err(|error| at_path(&error))?;
-        let (mut bytes, size) = (Vec::new(), file.metadata().map_or(0, |metadata| metadata.len()));
-        if size <= MAX_FILE_BYTES {
-            file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(|error| at_path(&error))?;
-        }
-        require!(
-            size.max(bytes.len() as u64) <= MAX_FILE_BYTES,
-            "{} is larger than the limit of 4 GiB",
-            path.display()
-        );
-        Self::parse(&bytes, format, vartype).map_err(|error| at_path(&error))
+        let bytes = input::bytes(path, MAX_FILE_MEBIBYTES)?;
+        Self::parse(&bytes, format, vartype)
+            .map_err(|error| Error::Input(format!("{}: {error}", path.display())))
     }
 
     /// Like [`Self::read`], for a file's contents.

@@ -1,29 +1,31 @@
-//! A mixture's chains as a [`Snapshot`]: per chain, three numbers of its density and then its position.
+//! A walk's chains as a [`Snapshot`]: per chain, three numbers of its density and then its position.
 
-use super::whitened::Whitened;
+use super::walker::IMPOSSIBLE;
 use crate::chains::{Plan, Snapshot};
 use crate::rng::{self, Purpose, Stream};
+use nalgebra::DVector;
 use rayon::prelude::*;
+use std::ops::Range;
 
 pub const STREAM_VERSION: u32 = 1;
 /// Peak, mass and jump mass of a chain yet to move: so unlikely that its first proposal is accepted.
-const START_DENSITY: [f64; 3] = [-1e30, 1.0, 1.0];
+const START_DENSITY: [f64; 3] = [IMPOSSIBLE, 1.0, 1.0];
 
-/// `chain(i)` gives the stream and the numbers of the plan's `i`th own chain.
+/// `chain(i)` gives the stream and the numbers of the `i`th of these chains.
 pub fn gather<I: Iterator<Item = f64>>(
-    plan: &Plan,
+    own: Range<usize>,
     steps_made: u64,
     chain: impl Fn(usize) -> (Stream, I) + Sync,
 ) -> Snapshot {
     let words = |real: f64| [real.to_bits() as u32, (real.to_bits() >> 32) as u32];
-    let chains = (0..plan.own.len()).into_par_iter().map(|index| {
+    let chains = (0..own.len()).into_par_iter().map(|index| {
         let (stream, reals) = chain(index);
         (stream, reals.flat_map(words).collect::<Vec<u32>>())
     });
     let (streams, states): (Vec<_>, Vec<_>) = chains.unzip();
     Snapshot {
         stream_version: STREAM_VERSION,
-        units: plan.own.clone(),
+        units: own,
         states: states.concat(),
         streams,
         steps: steps_made,
@@ -31,9 +33,9 @@ pub fn gather<I: Iterator<Item = f64>>(
     }
 }
 
-pub fn first(model: &Whitened, plan: &Plan) -> Snapshot {
-    let start = model.starts(plan.seed);
-    gather(plan, 0, |index| {
+/// Chains that are yet to move. `start` takes a chain's number in the whole run.
+pub fn first(plan: &Plan, start: impl Fn(usize) -> DVector<f64> + Sync) -> Snapshot {
+    gather(plan.own.clone(), 0, |index| {
         let chain = plan.own.start + index;
         (
             rng::stream(plan.seed, Purpose::Update, chain, 0),

@@ -1,10 +1,18 @@
-//! One set of SIMD lanes of chains: propose, accept, measure. Twin of `mixture.wgsl`, in f64.
+//! One set of SIMD lanes of chains: propose, and accept or reject. Twin of `walk.wgsl`, in f64.
 
-use super::Mixture;
-use super::whitened::{Term, Whitened};
+use super::cpu::MAX_DIMENSIONS;
+use super::{Term, Walk};
 use crate::rng::{LaneStreams, Pcg};
 use crate::simd::{LANES, Reals, exp2, ln, sin_cos_turns, unit_interval};
 use fearless_simd::prelude::*;
+use std::f64::consts::LOG2_E;
+
+/// With more components, each lane looks up its own.
+const FEW_TERMS: usize = 6;
+/// The peak of a density of 0, since a shader has no infinity.
+pub const IMPOSSIBLE: f64 = -1e30;
+/// The density and the jumps' proposal count as at most 2^this apart, so that their ratios fit in f32.
+pub const MAX_MISMATCH: f64 = 60.0;
 
 /// A walker between blocks.
 pub struct Batch {
@@ -23,30 +31,28 @@ pub enum Move {
 
 /// The density is 2^peak · mass, and that of the jump proposal 2^peak · jump_mass.
 #[derive(Clone, Copy)]
-struct Density<S: Simd> {
-    peak: Reals<S>,
-    mass: Reals<S>,
-    jump_mass: Reals<S>,
+pub struct Density<S: Simd> {
+    pub peak: Reals<S>,
+    pub mass: Reals<S>,
+    pub jump_mass: Reals<S>,
 }
 
-/// `N` is the number of dimensions or, at [`Mixture::MAX_DIMENSIONS`], only room for them.
+/// `N` is the number of dimensions or, at [`MAX_DIMENSIONS`], only room for them.
 pub struct Walker<S: Simd, const N: usize> {
     dimensions: usize,
     pcg: Pcg<S>,
-    position: [Reals<S>; N],
-    density: Density<S>,
-    proposal: [Reals<S>; N],
+    pub position: [Reals<S>; N],
+    pub density: Density<S>,
+    pub proposal: [Reals<S>; N],
     proposed: Density<S>,
     rise: Reals<S>,
-    scratch: [Reals<S>; N],
+    pub scratch: [Reals<S>; N],
     pub accepted: Reals<S>,
-    /// By quantity: the sum, and the sum of squares.
-    pub sums: Vec<[Reals<S>; 2]>,
 }
 
 /// `ROWS` rows of a lower-triangular matrix, stored by columns, times a point.
 #[inline(always)]
-fn product<S: Simd, const ROWS: usize>(
+pub fn product<S: Simd, const ROWS: usize>(
     matrix: &[f64],
     first_row: usize,
     point: &[Reals<S>],
@@ -64,7 +70,12 @@ fn product<S: Simd, const ROWS: usize>(
 }
 
 #[inline(always)]
-fn log_term<S: Simd>(term: &Term, point: &[Reals<S>], scratch: &mut [Reals<S>]) -> Reals<S> {
+pub fn log_term<S: Simd>(
+    term: &Term,
+    freedom: Option<u32>,
+    point: &[Reals<S>],
+    scratch: &mut [Reals<S>],
+) -> Reals<S> {
     let offset = &mut scratch[..point.len()];
     for ((offset, &coordinate), &mean) in
         offset.iter_mut().zip(point).zip(&term.mean.as_slice()[..point.len()])
@@ -72,21 +83,25 @@ fn log_term<S: Simd>(term: &Term, point: &[Reals<S>], scratch: &mut [Reals<S>]) 
         *offset = coordinate - mean;
     }
     // Four rows at a time keep the multipliers busy; the odd rows are the short ones at the top.
-    let mut log_term = Reals::splat(point[0].simd, term.log_scale);
+    let mut distance = Reals::splat(point[0].simd, 0.0);
     for row in 0..point.len() % 4 {
         let [standard] = product(term.whiten.as_slice(), row, offset);
-        log_term = (-standard).mul_add(standard, log_term);
+        distance = standard.mul_add(standard, distance);
     }
     for block in 0..point.len() / 4 {
         let [a, b, c, d] = product(term.whiten.as_slice(), point.len() % 4 + 4 * block, offset);
-        log_term -= a.mul_add(a, b * b) + c.mul_add(c, d * d);
+        distance += a.mul_add(a, b * b) + c.mul_add(c, d * d);
     }
-    log_term
+    match freedom {
+        Some(freedom) => ln(distance + 1.0)
+            .mul_add(-LOG2_E * (freedom as usize + point.len()) as f64 / 2.0, term.log_scale),
+        None => -distance + term.log_scale,
+    }
 }
 
 impl<S: Simd, const N: usize> Walker<S, N> {
     #[inline(always)]
-    pub fn load(simd: S, batch: &Batch, quantities: usize) -> Self {
+    pub fn load(simd: S, batch: &Batch) -> Self {
         let zero = Reals::splat(simd, 0.0);
         let [peak, mass, jump_mass] = batch.density.map(|lanes| Reals::load_array(simd, lanes));
         let density = Density { peak, mass, jump_mass };
@@ -102,7 +117,6 @@ impl<S: Simd, const N: usize> Walker<S, N> {
             rise: zero,
             scratch: [zero; N],
             accepted: zero,
-            sums: vec![[zero; 2]; quantities],
         }
     }
 
@@ -115,8 +129,8 @@ impl<S: Simd, const N: usize> Walker<S, N> {
     }
 
     #[inline(always)]
-    fn dimensions(&self) -> usize {
-        if N < Mixture::MAX_DIMENSIONS { N } else { self.dimensions }
+    pub fn dimensions(&self) -> usize {
+        if N < MAX_DIMENSIONS { N } else { self.dimensions }
     }
 
     #[inline(always)]
@@ -134,21 +148,46 @@ impl<S: Simd, const N: usize> Walker<S, N> {
 
     /// Picks a component by inverse transform, then a point of it by Box-Muller.
     #[inline(always)]
-    pub fn propose_jump(&mut self, terms: &[Term], thresholds: &[u32]) {
+    pub fn propose_jump(&mut self, walk: &Walk, thresholds: &[u32]) {
         let (simd, dimensions) = (self.accepted.simd, self.dimensions());
         let words = (self.pcg.next() >> 1).to_array();
-        let (mut means, mut colours) = ([&[][..]; LANES], [&[][..]; LANES]);
-        for lane in 0..LANES {
-            let term = &terms[thresholds.partition_point(|&threshold| threshold <= words[lane]) - 1];
-            (means[lane], colours[lane]) = (term.mean.as_slice(), term.colour.as_slice());
+        let mut picks = [0; LANES];
+        for (pick, word) in picks.iter_mut().zip(words) {
+            *pick = thresholds.partition_point(|&threshold| threshold <= word) - 1;
+        }
+        // A t variate is a normal one over the root of χ²/ν, and χ² is −2 ln of ν/2 uniform numbers' product.
+        let mut spread = Reals::splat(simd, -2.0);
+        if let Some(freedom) = walk.freedom {
+            let mut product = self.random_unit();
+            for _ in 1..freedom / 2 {
+                product *= self.random_unit();
+            }
+            spread = Reals::splat(simd, freedom.into()) / ln(product);
         }
         for pair in 0..dimensions.div_ceil(2) {
-            let radius = (ln(self.random_unit()) * -2.0).sqrt();
+            let radius = (ln(self.random_unit()) * spread).sqrt();
             let (sin, cos) = sin_cos_turns(self.random_unit() - 0.5);
             self.scratch[2 * pair] = radius * cos;
             if 2 * pair + 1 < dimensions {
                 self.scratch[2 * pair + 1] = radius * sin;
             }
+        }
+        if N == MAX_DIMENSIONS && walk.terms.len() <= FEW_TERMS {
+            let picked = Reals::from_fn(simd, |lane| picks[lane] as f64);
+            for (index, term) in walk.terms.iter().enumerate().filter(|(index, _)| picks.contains(index)) {
+                let is_picked = picked.simd_eq(index as f64);
+                for row in 0..dimensions {
+                    let [offset] = product(term.colour.as_slice(), row, &self.scratch[..dimensions]);
+                    self.proposal[row] =
+                        std::hint::black_box(is_picked.select(offset + term.mean[row], self.proposal[row]));
+                }
+            }
+            return;
+        }
+        let (mut means, mut colours) = ([&[][..]; LANES], [&[][..]; LANES]);
+        for lane in 0..LANES {
+            (means[lane], colours[lane]) =
+                (walk.terms[picks[lane]].mean.as_slice(), walk.terms[picks[lane]].colour.as_slice());
         }
         for row in 0..dimensions {
             let mut sum = Reals::from_fn(simd, |lane| means[lane][row]);
@@ -161,16 +200,16 @@ impl<S: Simd, const N: usize> Walker<S, N> {
     }
 
     #[inline(always)]
-    pub fn begin_density(&mut self, term: &Term) {
+    pub fn begin_density(&mut self, term: &Term, freedom: Option<u32>) {
         let one = Reals::splat(self.accepted.simd, 1.0);
-        let peak = log_term(term, &self.proposal[..self.dimensions()], &mut self.scratch);
+        let peak = log_term(term, freedom, &self.proposal[..self.dimensions()], &mut self.scratch);
         self.proposed = Density { peak, mass: one, jump_mass: one * term.boost };
     }
 
     /// The first half of a running log-sum-exp: finds how far a term rises over the peak so far.
     #[inline(always)]
-    pub fn compare_term(&mut self, term: &Term) {
-        let log_term = log_term(term, &self.proposal[..self.dimensions()], &mut self.scratch);
+    pub fn compare_term(&mut self, term: &Term, freedom: Option<u32>) {
+        let log_term = log_term(term, freedom, &self.proposal[..self.dimensions()], &mut self.scratch);
         self.rise = log_term - self.proposed.peak;
         self.proposed.peak = self.proposed.peak.max(log_term);
     }
@@ -183,6 +222,18 @@ impl<S: Simd, const N: usize> Walker<S, N> {
         let (old_scale, new_scale) = (is_peak.select(ratio, one), is_peak.select(one, ratio));
         self.proposed.mass = self.proposed.mass.mul_add(old_scale, new_scale);
         self.proposed.jump_mass = self.proposed.jump_mass.mul_add(old_scale, new_scale * term.boost);
+    }
+
+    /// Makes the mixture only the jumps' proposal. The density is e^`log_density`, or 0 where that is not finite.
+    #[inline(always)]
+    pub fn replace_density(&mut self, log_density: Reals<S>) {
+        let (Density { peak, jump_mass, .. }, splat) =
+            (self.proposed, |value| Reals::splat(log_density.simd, value));
+        let is_possible = log_density.abs().simd_lt(-IMPOSSIBLE / 10.0);
+        let own_peak = is_possible.select(log_density * LOG2_E, splat(IMPOSSIBLE));
+        let jump_mass = jump_mass * exp2((peak - own_peak).max(-MAX_MISMATCH).min(MAX_MISMATCH));
+        self.proposed =
+            Density { peak: own_peak, mass: is_possible.select(splat(1.0), splat(0.0)), jump_mass };
     }
 
     #[inline(always)]
@@ -207,25 +258,5 @@ impl<S: Simd, const N: usize> Walker<S, N> {
             jump_mass: accepted.select(proposed.jump_mass, current.jump_mass),
         };
         self.accepted += accepted.select(one, zero);
-    }
-
-    /// Adds the position to the sums, and returns its coordinates as they are summed.
-    #[inline(always)]
-    pub fn measure(&mut self, model: &Whitened) -> &[Reals<S>] {
-        let dimensions = self.dimensions();
-        let position = &self.position[..dimensions];
-        let (coordinate_sums, weight_sums) = self.sums.split_at_mut(dimensions);
-        let share = self.density.mass.recip();
-        for (term, sums) in model.terms.iter().zip(weight_sums) {
-            let values = exp2(log_term(term, position, &mut self.scratch) - self.density.peak)
-                .mul_sub(share, term.weight);
-            *sums = [sums[0] + values, values.mul_add(values, sums[1])];
-        }
-        for (coordinate, sums) in coordinate_sums.iter_mut().enumerate() {
-            let [values] = product(model.unwhiten.as_slice(), coordinate, position);
-            *sums = [sums[0] + values, values.mul_add(values, sums[1])];
-            self.scratch[coordinate] = values;
-        }
-        &self.scratch[..dimensions]
     }
 }
