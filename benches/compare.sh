@@ -11,3 +11,5 @@ peers=$(scripts/python-tools.sh peers -r benches/requirements.txt)
 [[ -n ${2:-} ]] || "$peers/python" benches/shapes.py "$target/release/metrogpu" "$@"
 [[ -n ${2:-} ]] || "$peers/python" benches/annealing.py "$target/release/metrogpu"
 [[ -n ${2:-} ]] || "$peers/python" benches/posteriors.py "$target/release/metrogpu"
+[[ -n ${2:-} ]] || "$peers/python" -m pip install --quiet .
+[[ -n ${2:-} ]] || "$peers/python" benches/bindings.py "$target/release/metrogpu"

@@ -42,16 +42,16 @@ def simulated(folder: Path) -> dict[str, Path]:
 
 
 def time_metrogpu(binary: str, name: str, data: Path, seed: int) -> tuple[float, float]:
-    """The ESS, and the seconds."""
+    """The ESS, which is 0 without convergence, and the seconds."""
     example = HERE.parent / "examples" / "eight-schools.stan"
     program = example if name == "eight_schools" else HERE / "posteriors" / f"{name}.stan"
     began = time.perf_counter()
     options = ["--data", str(data), "--device", "cpu", "--json", "--seed", str(seed)]
-    printed = subprocess.check_output([binary, "sample", "stan", str(program), *options])
+    command = [binary, "sample", "stan", str(program), *options]
+    run = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)
     took = time.perf_counter() - began
-    return min(
-        found["ess"] for found in json.loads(printed)["results"][0]["estimates"].values()
-    ), took
+    least = min(found["ess"] for found in run["results"][0]["estimates"].values())
+    return (least if run["converged"] else 0.0), took
 
 
 def time_peer(name: str, data: Path, ess: float) -> float:

@@ -4,9 +4,9 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 cargo fmt --all --check
-cargo clippy --locked --all-targets -- --deny warnings
+cargo clippy --locked --workspace --all-targets -- --deny warnings
 
 tools=$(scripts/python-tools.sh lint ruff==0.17.8 mypy==2.5.0 -r benches/requirements.txt)
 "$tools/ruff" format --check .
 "$tools/ruff" check .
-"$tools/mypy" --strict benches
+"$tools/mypy"

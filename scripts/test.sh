@@ -4,13 +4,17 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+target=${CARGO_TARGET_DIR:-target}
+
 has_adapter() {
     local devices
-    devices=$(cargo run --quiet --locked --profile test -- devices --json) || exit
+    devices=$("$target/debug/metrogpu" devices --json) || exit
     [[ $devices == *'"kind":"gpu"'* || $devices == *'"kind":"software"'* ]]
 }
 
-cargo test --locked --no-run
+tools=$(scripts/python-tools.sh tests -r tests/python/requirements.txt)
+# One build serves the Rust tests, the command and the Python module.
+cargo build --locked --workspace --profile test --lib --bins --tests
 if ! has_adapter && command -v apt-get >/dev/null; then
     echo "No GPU adapter: installing Mesa's software Vulkan driver."
     scripts/apt-install.sh mesa-vulkan-drivers libvulkan1
@@ -21,9 +25,14 @@ if ! has_adapter; then
 fi
 
 if [[ ${1:-} == --statistics ]]; then
-    cargo test --locked --no-fail-fast --lib --test library -- --ignored --nocapture --test-threads 1
+    command -v dieharder >/dev/null || scripts/apt-install.sh dieharder
+    cargo test --locked --workspace --no-fail-fast -- --ignored --nocapture --test-threads 1
 else
-    cargo test --locked --no-fail-fast
-    tools=$(scripts/python-tools.sh readers -r tests/python/requirements.txt)
-    METROGPU=${CARGO_TARGET_DIR:-target}/debug/metrogpu "$tools/python" -m pytest -q -p no:cacheprovider tests/python
+    cargo test --locked --workspace --no-fail-fast
+    package=$target/python/package
+    rm -rf "$package" && mkdir -p "$package" && cp -r python/metrogpu "$package"
+    for module in lib_native.so:so lib_native.dylib:so _native.dll:pyd; do
+        [[ ! -e $target/debug/${module%:*} ]] || cp "$target/debug/${module%:*}" "$package/metrogpu/_native.${module#*:}"
+    done
+    METROGPU=$target/debug/metrogpu PYTHONPATH=$(cd "$package" && pwd) "$tools/python" -m pytest -q -p no:cacheprovider tests/python
 fi

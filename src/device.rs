@@ -5,6 +5,7 @@ use crate::gpu::{DeviceInfo, DeviceKind, Gpu, GpuOptions, adapters};
 use crate::text::bytes;
 use crate::{Error, Result};
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 const HOW_TO_GET_A_GPU: &str = "Install your GPU's driver, or a software one \
     (on Debian and Ubuntu: apt-get install mesa-vulkan-drivers libvulkan1)";
@@ -120,6 +121,11 @@ impl Device {
         }
     }
 
+    /// A GPU that has failed once fails from then on, and must be opened again.
+    pub fn is_healthy(&self) -> bool {
+        self.gpu.as_ref().is_none_or(|gpu| gpu.ensure_healthy().is_ok())
+    }
+
     pub fn info(&self) -> DeviceInfo {
         self.gpu.as_ref().map_or_else(cpu_info, |gpu| gpu.info().clone())
     }
@@ -132,18 +138,23 @@ impl From<Gpu> for Device {
 }
 
 /// Refuses what the machine, or the job's share of it, could not hold even if nothing else ran.
-pub(crate) fn require_memory(needed: usize) -> Result<()> {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+pub(crate) fn require_memory(contents: &str, needed: usize, remedy: &str) -> Result<()> {
+    static TOTAL: LazyLock<u64> = LazyLock::new(|| {
+        let mut system = sysinfo::System::new();
+        system.refresh_memory();
+        system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+    });
+    let total = *TOTAL;
     require!(
         total == 0 || needed as u64 <= total,
-        "the spins need {} of memory, but there are only {}; use fewer --chains or a smaller model",
+        "{contents} need {} of memory, but there are only {}; {remedy}",
         bytes(needed as f64),
         bytes(total as f64)
     );
     Ok(())
 }
+
+pub(crate) const SMALLER_RUN: &str = "use fewer --chains or a smaller model";
 
 fn cpu_info() -> DeviceInfo {
     let level = format!("{:?}", fearless_simd::Level::new()).to_uppercase();

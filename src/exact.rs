@@ -67,6 +67,15 @@ pub fn exact(model: &dyn Model, settings: &Settings) -> Result<ExactReport> {
 }
 
 impl ExactReport {
+    /// Adds those of [`crate::Boltzmann::transitions`].
+    pub fn with_transitions(mut self, transitions: Vec<Transition>) -> Self {
+        self.results
+            .iter_mut()
+            .zip(transitions)
+            .for_each(|(outcome, transition)| outcome.transition = Some(transition));
+        self
+    }
+
     /// The exact answer over the histograms of a run.
     pub(crate) fn beside(model: &dyn Model, run: &Run) -> Self {
         Self::at_edges(model, &model.exact(), |result, name| {

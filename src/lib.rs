@@ -62,4 +62,7 @@ pub use run::{
     sample, sample_with_progress,
 };
 pub use stan::{Stan, StanSpec};
-pub use store::{Continuation, Destination, Existing, merge, open, resume, sample_to};
+pub use store::{
+    Array, Continuation, Destination, Existing, Keep, merge, open, resume, sample_to, sample_with_draws,
+    stored_draws,
+};

@@ -191,6 +191,52 @@ mod tests {
     use fearless_simd::{Level, dispatch};
     use rand::Rng;
     use std::collections::HashSet;
+    use std::io::Write;
+    use std::process::{Command, Stdio};
+
+    /// Those that dieharder rates as good, but for three that need options or very much input.
+    const DIEHARDER_TESTS: [u8; 24] =
+        [0, 1, 2, 3, 4, 8, 9, 10, 11, 12, 13, 15, 16, 100, 101, 102, 202, 203, 204, 205, 206, 207, 208, 209];
+
+    fn assert_passes_dieharder(mut words: impl Iterator<Item = u32>) {
+        for test in DIEHARDER_TESTS {
+            let mut dieharder = Command::new("dieharder")
+                .args(["-g", "200", "-d", &test.to_string()])
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .spawn()
+                .expect("dieharder is installed");
+            let mut input = dieharder.stdin.take().unwrap();
+            while input.write_all(bytemuck::cast_slice(&Vec::from_iter(words.by_ref().take(1 << 14)))).is_ok()
+            {
+            }
+            let report = String::from_utf8(dieharder.wait_with_output().unwrap().stdout).unwrap();
+            let verdicts = report.split("Assessment").nth(1).unwrap();
+            print!("{verdicts}");
+            assert!(
+                !verdicts.contains("FAILED") && (verdicts.contains("PASSED") || verdicts.contains("WEAK"))
+            );
+        }
+    }
+
+    #[test]
+    #[ignore = "takes minutes: scripts/test.sh --statistics"]
+    fn interleaved_chains_pass_dieharder() {
+        let mut chains: [Pcg32; 64] =
+            std::array::from_fn(|chain| scalar(stream(1, Purpose::Update, chain, 0)));
+        assert_passes_dieharder((0..).map(|index: usize| chains[index % 64].next_u32()));
+    }
+
+    #[test]
+    #[ignore = "takes minutes: scripts/test.sh --statistics"]
+    fn the_words_of_a_graphs_successive_nodes_pass_dieharder() {
+        let stream = stream(1, Purpose::Update, 0, 0);
+        assert_passes_dieharder((0..).flat_map(|node| {
+            let state = keyed_state(stream, node);
+            let mut rng = scalar([state as u32, (state >> 32) as u32, stream[2], stream[3]]);
+            [(); 32].map(|()| rng.next_u32())
+        }));
+    }
 
     #[test]
     fn lanes_equal_rand_pcg() {

@@ -28,3 +28,28 @@ jobs:
       - uses: Swatinem/rust-cache@v2
       - run: scripts/test.sh
         shell: bash
+
+  wheel:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, macos-latest, windows-latest]
+    runs-on: ${{ matrix.os }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.10"
+      - uses: PyO3/maturin-action@v1
+        with:
+          args: --release --out dist
+          manylinux: auto
+      - run: |
+          pip install dist/*.whl
+          metrogpu sample ising --device cpu
+          python examples/bars_and_stripes.py
+        shell: bash
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheel-${{ matrix.os }}
+          path: dist

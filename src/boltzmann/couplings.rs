@@ -28,9 +28,8 @@ pub struct Couplings {
     pub reach: f64,
     /// No flip changes the energy by more.
     pub largest_flip: f64,
-    /// The root of the summed squares of what rounding has changed: for the worst flip, and for the energy.
-    pub flip_rounding: f64,
-    pub energy_rounding: f64,
+    /// What the weights were rounded to, unless they are exact.
+    pub rounded_step: Option<f64>,
 }
 
 fn greatest_divisor(a: u64, b: u64) -> u64 {
@@ -53,56 +52,75 @@ fn common_step(terms: impl Iterator<Item = f64> + Clone, finest: f64) -> Option<
     (0..=MAX_DECIMALS).find_map(step_with).filter(|&step| step >= finest)
 }
 
+fn whole(term: f64, per_step: f64) -> i32 {
+    (term * per_step + 0.5f64.copysign(term)) as i32
+}
+
+/// The sum of a function over each unit's bias and weights.
+fn by_unit(model: &Quadratic, of_term: impl Fn(f64) -> f64) -> Vec<f64> {
+    let (mut sums, mut done) = (Vec::from_iter(model.biases.iter().map(|&bias| of_term(bias))), 0);
+    // The edges come by their first unit, whose sum can stay in a register.
+    for edges in model.edges.chunk_by(|a, b| a[0] == b[0]) {
+        let mut own = 0.0;
+        for (edge, &weight) in edges.iter().zip(&model.weights[done..]) {
+            own += of_term(weight);
+            sums[edge[1] as usize] += of_term(weight);
+        }
+        sums[edges[0][0] as usize] += own;
+        done += edges.len();
+    }
+    sums
+}
+
 impl Couplings {
     pub fn new(model: &Quadratic, graph: &Graph, clamped: impl IntoIterator<Item = usize>) -> Self {
-        // The largest sum, over one node's terms, of a function of them.
-        let by_node = |of_term: &(dyn Fn(f64) -> f64 + Sync)| {
-            let of_node = |node: usize| {
-                let weights = graph.links[graph.row(node)]
-                    .iter()
-                    .filter_map(|link| model.weights.get(link[1] as usize));
-                weights.chain(model.biases.get(graph.unit_of[node] as usize)).map(|&term| of_term(term)).sum()
-            };
-            (0..graph.nodes()).into_par_iter().with_min_len(256).map(of_node).reduce(|| 0.0, f64::max)
-        };
         let terms = model.biases.iter().chain(&model.weights).copied();
-        let (largest_field, total) = (by_node(&f64::abs), terms.clone().map(f64::abs).sum::<f64>());
+        let sizes = by_unit(model, f64::abs);
+        let (largest_field, total) = (sizes.iter().copied().fold(0.0, f64::max), sizes.iter().sum::<f64>());
         let finest = (largest_field / MAX_FIELD).max(total / MAX_ENERGY).max(1e-290);
         let exact_step = common_step(terms.clone(), finest);
         let (step, is_rounded) = (exact_step.unwrap_or(finest), exact_step.is_none());
         let per_step = step.recip();
-        let whole = |term: f64| (term * per_step + 0.5f64.copysign(term)) as i32;
-        let squared_change = |term: f64| (term - f64::from(whole(term)) * step).powi(2);
+        let [biases, weights] = [&model.biases, &model.weights]
+            .map(|terms| Vec::from_iter(terms.iter().map(|&term| whole(term, per_step))));
 
         // A spin is 2x − 1. Its field is counted in steps, so a quantum of energy is two.
         let is_spin = model.vartype == Vartype::Spin;
         let span = if is_spin { 2.0 } else { 1.0 };
-        let weight = |edge: u32| model.weights.get(edge as usize).map_or(0, |&weight| whole(weight));
-        let links: Vec<[u32; 2]> = (graph.links.par_iter().with_min_len(1 << 15))
-            .map(|&[node, edge]| [node, (weight(edge) as u32) << u32::from(is_spin)])
-            .collect();
-        let bias = |node: usize| {
-            let own = model.biases.get(graph.unit_of[node] as usize).map_or(0, |&bias| whole(bias));
-            let pull = graph.links[graph.row(node)].iter().map(|link| weight(link[1]));
-            if is_spin { own - pull.sum::<i32>() } else { own }
+        let link = |&[node, edge]: &[u32; 2]| {
+            [node, (weights.get(edge as usize).copied().unwrap_or(0) as u32) << u32::from(is_spin)]
         };
-        let sum = |terms: &[f64]| terms.iter().map(|&term| i64::from(whole(term))).sum::<i64>() as f64;
+        let links: Vec<[u32; 2]> = graph.links.par_iter().with_min_len(1 << 16).map(link).collect();
+        let bias = |node: usize| {
+            let pull = || links[graph.row(node)].iter().map(|link| link[1] as i32 / 2).sum::<i32>();
+            biases.get(graph.unit_of[node] as usize).copied().unwrap_or(0) - if is_spin { pull() } else { 0 }
+        };
+        let sum = |terms: &[i32]| terms.iter().map(|&term| i64::from(term)).sum::<i64>() as f64;
         Self {
             quantum: span * step,
-            base: model.offset
-                + if is_spin { step * (sum(&model.weights) - sum(&model.biases)) } else { 0.0 },
-            biases: (0..graph.nodes()).into_par_iter().with_min_len(256).map(bias).collect(),
+            base: model.offset + if is_spin { step * (sum(&weights) - sum(&biases)) } else { 0.0 },
+            biases: (0..graph.nodes()).map(bias).collect(),
             is_clamped: Self::clamped_nodes(model, graph, clamped),
             links,
             field_bits: [8, 16]
                 .into_iter()
                 .find(|bits| largest_field * per_step < f64::from(1 << (bits - 1)) - 0.5)
                 .unwrap_or(32),
-            reach: (total * per_step).round() + if is_rounded { terms.clone().count() as f64 } else { 0.0 },
+            reach: (total * per_step).round() + if is_rounded { terms.count() as f64 } else { 0.0 },
             largest_flip: span * largest_field,
-            flip_rounding: if is_rounded { span * by_node(&squared_change).sqrt() } else { 0.0 },
-            energy_rounding: if is_rounded { terms.map(squared_change).sum::<f64>().sqrt() } else { 0.0 },
+            rounded_step: is_rounded.then_some(step),
         }
+    }
+
+    /// The root of the summed squares of what rounding has changed: for the worst flip, and for the energy.
+    pub fn rounding(&self, model: &Quadratic) -> [f64; 2] {
+        let Some(step) = self.rounded_step else { return [0.0; 2] };
+        let squared_change = |term: f64| (term - f64::from(whole(term, step.recip())) * step).powi(2);
+        let (worst, terms) = (
+            by_unit(model, squared_change).into_iter().fold(0.0, f64::max),
+            model.biases.iter().chain(&model.weights),
+        );
+        [self.quantum / step * worst.sqrt(), terms.map(|&term| squared_change(term)).sum::<f64>().sqrt()]
     }
 
     /// An empty model's idle node never changes either.

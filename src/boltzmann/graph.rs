@@ -24,6 +24,8 @@ pub struct Graph {
     pub earlier: Vec<u32>,
     /// By link: the neighbouring node, and the edge.
     pub links: Vec<[u32; 2]>,
+    /// By node: whether it has the neighbours of the node before it, in their order, as in a layer of an RBM.
+    pub repeats: Vec<bool>,
     /// Where the runs of nodes begin whose energies are summed together, and the last one ends.
     pub strips: Vec<u32>,
 }
@@ -129,7 +131,13 @@ impl Graph {
             next.iter().zip(&starts).take(unit_of.len()).map(|(end, start)| end - start).collect();
         link(|[a, b]| [a.min(b), a.max(b)], &mut next);
         let strips = strips(&earlier, edges.len());
-        Self { unit_of, node_of, colours, starts, earlier, links, strips }
+        let neighbours = |node: usize| {
+            let row = &links[starts[node] as usize..starts[node + 1] as usize];
+            row.iter().map(|&[neighbour, edge]| (edge != PADDING).then_some(neighbour))
+        };
+        let repeats =
+            (0..unit_of.len()).map(|node| node > 0 && neighbours(node).eq(neighbours(node - 1))).collect();
+        Self { unit_of, node_of, colours, starts, earlier, links, repeats, strips }
     }
 
     pub fn nodes(&self) -> usize {

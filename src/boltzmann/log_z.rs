@@ -53,8 +53,9 @@ pub fn estimate(model: &Boltzmann, seed: u64, ess: f64, gpu: Option<&Gpu>, go_on
         }
         stages = ((stages as f64 * (1.5 * shortfall).clamp(2.0, 8.0)) as usize).min(most);
     }
+    let [_, energy_rounding] = model.prepared().1.rounding(&model.quadratic);
     let judged = |(at, &beta): (Weighted, &f64)| LogZ {
-        value: at.log_z.widened(beta * model.prepared().1.energy_rounding),
+        value: at.log_z.widened(beta * energy_rounding),
         energy: at.energy,
         doubt: (at.effective_chains < LEAST_EFFECTIVE_SHARE * chains as f64).then(|| {
             format!(

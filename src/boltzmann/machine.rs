@@ -97,6 +97,19 @@ impl Machine {
         })
     }
 
+    /// With a model's weights and clamps, at the settings' β.
+    pub fn of_model(model: &Boltzmann, settings: &MachineSettings, device: &Device) -> Result<Self> {
+        require!(
+            model.betas.len() == 1,
+            "persistent chains are at one temperature, and this model has {}",
+            model.betas.len()
+        );
+        let mut machine = Self::new(model.quadratic().clone(), settings, device)?;
+        let values: Vec<i8> =
+            model.clamps.values().map(|&is_set| model.quadratic.vartype.value(is_set)).collect();
+        machine.clamp(&Vec::from_iter(model.clamps.keys().copied()), &values).map(|()| machine)
+    }
+
     pub fn quadratic(&self) -> &Quadratic {
         &self.quadratic
     }

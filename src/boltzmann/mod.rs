@@ -205,6 +205,7 @@ impl Model for Boltzmann {
 
     fn observables(&self, result: usize) -> Observables {
         let (couplings, beta) = (&self.prepared().1, self.betas[result]);
+        let [flip_rounding, energy_rounding] = couplings.rounding(&self.quadratic);
         let spacing = couplings.level_spacing() as f64;
         let (reach, spacing) =
             ((couplings.reach / spacing).ceil() * spacing * couplings.quantum, spacing * couplings.quantum);
@@ -212,11 +213,7 @@ impl Model for Boltzmann {
             name: "energy".into(),
             offset: self.quadratic.offset,
             scale: 1.0,
-            quantum: couplings
-                .largest_flip
-                .min(RARE_EXCITATION / beta)
-                .max(couplings.energy_rounding)
-                .max(1e-300),
+            quantum: couplings.largest_flip.min(RARE_EXCITATION / beta).max(energy_rounding).max(1e-300),
             levels: Some(Levels { lowest: couplings.base - reach, highest: couplings.base + reach, spacing }),
             range: None,
         };
@@ -226,10 +223,7 @@ impl Model for Boltzmann {
             histograms: 1,
             state: Some(StateShape { shape: vec![self.quadratic.units()], is_real: false, labels }),
             moments: Some(self.moments()),
-            rounding: Rounding {
-                log_probability: beta * couplings.flip_rounding,
-                value: couplings.energy_rounding,
-            },
+            rounding: Rounding { log_probability: beta * flip_rounding, value: energy_rounding },
             has_log_z: self.has_log_z,
             ..Observables::default()
         }

@@ -211,6 +211,10 @@ impl Quadratic {
 }
 
 pub fn require_weights(weights: &[f64]) -> Result<()> {
+    // Without an early exit this is vectorised.
+    if weights.iter().fold(true, |are_fine, weight| are_fine & (weight.abs() <= Quadratic::MAX_WEIGHT)) {
+        return Ok(());
+    }
     let wrong = weights.iter().find(|weight| weight.is_nan() || weight.abs() > Quadratic::MAX_WEIGHT);
     require!(
         wrong.is_none(),

@@ -10,7 +10,7 @@ use super::gpu::GpuSweeper;
 use super::graph::Graph;
 use crate::Result;
 use crate::chains::Swaps;
-use crate::device::require_memory;
+use crate::device::{SMALLER_RUN, require_memory};
 use crate::exchange::{Exchange, Seat, Sheets};
 use crate::gpu::{DeviceKind, Gpu};
 use crate::rng::{self, Purpose, Stream};
@@ -122,7 +122,9 @@ impl Setup {
         let sheets = self.packs().len() * (2 * self.betas.len() + self.block_draws * self.reported);
         let words = sheets * self.graph.nodes() + self.reported * self.pairs.len() * GROUPS;
         require_memory(
+            "the states and their counts",
             4 * words * (1 + usize::from(gpu.is_some_and(|gpu| gpu.info().kind == DeviceKind::Software))),
+            SMALLER_RUN,
         )?;
         Ok(match gpu {
             Some(gpu) => Box::new(GpuSweeper::new(gpu, self.clone(), seats)?),

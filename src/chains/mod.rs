@@ -22,6 +22,7 @@ use crate::gpu::Gpu;
 use crate::stats::Mean;
 use crate::text::brief;
 use serde::{Deserialize, Serialize};
+use std::any::Any;
 use std::fmt;
 
 /// No block is longer, so that counters of 32 bits and sums in f32 are drained in time.
@@ -182,7 +183,7 @@ pub trait Chains {
 }
 
 /// A validated distribution that can be sampled. Its `Display` says in one line what it is.
-pub trait Model: fmt::Display + Sync {
+pub trait Model: Any + fmt::Display + Send + Sync {
     /// The model's name and parameters, from which it can be built again bit for bit.
     fn to_json(&self) -> serde_json::Value;
 

@@ -5,16 +5,10 @@ use super::models::GraphArgs;
 use super::output::Output;
 use super::values::{count, duration, number, range};
 use super::watch::Watch;
-use super::{OUT_OF_TIME, TRUSTED, UNTRUSTED};
-use crate::tables::{device_fact, rate};
-use crate::text::brief;
-use crate::{
-    Anneal, AnnealSettings, Boltzmann, Cooling, Device, Ending, Objective, Result, anneal_with_progress,
-};
+use super::{OUT_OF_TIME, TRUSTED, UNTRUSTED, render};
+use crate::{AnnealSettings, Cooling, Device, Ending, Result, anneal_with_progress};
 use clap::{Args, Subcommand};
 use std::time::Duration;
-
-const MAX_UNITS_SHOWN: usize = 200;
 
 #[derive(Subcommand)]
 pub enum Annealed {
@@ -55,11 +49,7 @@ pub struct AnnealArgs {
 
 pub fn run(Annealed::Boltzmann { graph, options }: Annealed, output: Output) -> Result<u8> {
     let AnnealArgs { on, chains, sweeps, beta, target, time_limit, seed } = options;
-    let cooling = match beta {
-        None => Cooling::Auto,
-        Some((from, to)) if from.min(to) == 0.0 => Cooling::Linear(beta),
-        Some(_) => Cooling::Geometric(beta),
-    };
+    let cooling = Cooling::between(beta);
     let settings = AnnealSettings {
         chains: chains.map(saturated),
         sweeps,
@@ -83,49 +73,6 @@ pub fn run(Annealed::Boltzmann { graph, options }: Annealed, output: Output) -> 
         }
         (_, None) => (TRUSTED, "Annealing proves no optimum; a longer --time-limit may find a better state."),
     };
-    output.result(&found, || format!("{}\n{verdict}\n", text(&model, &found)))?;
+    output.result(&found, || format!("{}\n{verdict}\n", render::anneal(&model, &found)))?;
     Ok(output.explain(signal_status.unwrap_or(status), verdict))
-}
-
-fn text(model: &Boltzmann, found: &Anneal) -> String {
-    let Anneal { chains, seed, best, energies, anneals, .. } = found;
-    let lengths = match anneals[..] {
-        [] => "no complete anneal".into(),
-        [only] => format!("one anneal of {only} sweeps"),
-        _ => format!("{} anneals of up to {} sweeps", anneals.len(), anneals.iter().max().unwrap_or(&0)),
-    };
-    let [from, to] = found.beta.map(|beta| brief(format!("{beta:.2e}").parse().unwrap_or(beta)));
-    let objective = match model.quadratic().objective() {
-        Objective::Minimum => String::new(),
-        Objective::Maximum => format!("Best objective: {}\n", brief(best.objective)),
-        Objective::Cut => format!("Best cut: {}\n", brief(best.objective)),
-    };
-    let at_best =
-        energies.iter().filter(|&&energy| energy <= best.energy + 1e-12 * best.energy.abs()).count();
-    let values = best
-        .state
-        .iter()
-        .take(MAX_UNITS_SHOWN)
-        .map(|(label, value)| format!(" {}={value}", label.escape_debug()));
-    let rest = best.state.len().saturating_sub(MAX_UNITS_SHOWN);
-    [
-        model.title(),
-        device_fact(&found.device, found.device_note.as_deref()),
-        format!("Run: {chains} chains, {lengths}, beta {from} to {to}, seed {seed}"),
-        format!(
-            "Speed: {} updates/s for {:.2} s\n",
-            rate(found.updates as f64 / found.seconds),
-            found.seconds
-        ),
-        format!(
-            "{objective}Best energy: {}, at which {at_best} of {chains} chains ended",
-            brief(best.energy)
-        ),
-        format!(
-            "State:{}{}\n",
-            values.collect::<String>(),
-            if rest > 0 { format!(" ({rest} more in --json)") } else { String::new() }
-        ),
-    ]
-    .join("\n")
 }

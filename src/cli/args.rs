@@ -245,11 +245,7 @@ impl SampleArgs {
     pub fn destination(&self) -> Option<Destination> {
         Some(Destination {
             path: self.out.clone()?,
-            existing: match (self.resume, self.run.files.force) {
-                (true, _) => Existing::Resume,
-                (_, true) => Existing::Replace,
-                _ => Existing::Refuse,
-            },
+            existing: Existing::new(self.resume, self.run.files.force),
             save_states: self.save_states,
             keep_chains: self.keep_chains.map(saturated),
             variables: self

@@ -5,7 +5,7 @@ mod args;
 mod layout;
 mod models;
 mod output;
-mod render;
+pub mod render;
 mod runs;
 mod values;
 mod watch;
@@ -16,7 +16,7 @@ use crate::{
     Device, DeviceChoice, Error, Model, Result, adapters, bench, check_with_progress, exact, report,
 };
 use args::{Cli, ExactArgs, RunArgs, Verb};
-use clap::{CommandFactory, Parser};
+use clap::{Args, CommandFactory, Parser};
 use models::ModelArgs;
 use output::{Output, print, warn};
 use serde_json::json;
@@ -61,6 +61,22 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     })
 }
 
+/// The model that these words describe, as they would after a verb.
+pub fn model(words: Vec<String>) -> Result<Box<dyn Model>> {
+    #[derive(Args)]
+    struct Nothing {}
+    #[derive(Parser)]
+    #[command(no_binary_name = true)]
+    struct Words {
+        #[command(subcommand)]
+        model: ModelArgs<Nothing>,
+    }
+    let first_line = |error: clap::Error| {
+        error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").into()
+    };
+    Ok(Words::try_parse_from(words).map_err(|error| Error::Input(first_line(error)))?.model.build()?.0)
+}
+
 fn check(args: ModelArgs<RunArgs>, output: Output) -> Result<u8> {
     let (model, options) = args.build()?;
     let settings = options.settings();
@@ -95,12 +111,7 @@ fn print_exact(args: ModelArgs<ExactArgs>, output: Output) -> Result<u8> {
         other => other.build().map(|(model, options)| (model, options, Vec::new()))?,
     };
     require!(options.transition != transitions.is_empty(), "--transition is for a boltzmann model");
-    let mut exact = exact(model.as_ref(), &options.bins.settings())?;
-    exact
-        .results
-        .iter_mut()
-        .zip(transitions)
-        .for_each(|(outcome, transition)| outcome.transition = Some(transition));
+    let exact = exact(model.as_ref(), &options.bins.settings())?.with_transitions(transitions);
     output.result(&exact, || format!("{model}\n{}", render::exact(&exact)))?;
     Ok(TRUSTED)
 }

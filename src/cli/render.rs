@@ -2,12 +2,15 @@
 
 use super::layout::{Series, histograms, table};
 use crate::bench::Timing;
-use crate::tables::{self, Table, rate};
-use crate::text::to_precision;
-use crate::{Check, DeviceInfo, ExactOutcome, ExactReport, Run, Transition};
+use crate::tables::{self, Table, device_fact, rate};
+use crate::text::{brief, to_precision};
+use crate::{Anneal, Boltzmann, Check, DeviceInfo, ExactOutcome, ExactReport, Objective, Run, Transition};
+
+pub use crate::tables::{check_verdict, run_verdict};
 
 /// More would push the table off the screen. The JSON has them all.
 const HISTOGRAMS_SHOWN: usize = 2;
+const MAX_UNITS_SHOWN: usize = 200;
 
 pub fn run(run: &Run) -> String {
     let (outcome, is_scan) = (&run.results[0], run.results.len() > 1);
@@ -136,4 +139,47 @@ pub fn timing(timing: &Timing) -> String {
     format!(
         "{name:<17} {update:<11} {chains:>6} {rate:>10}  {verdict} ({quantity} is {z:+.1} error bars from exact)\n"
     )
+}
+
+pub fn anneal(model: &Boltzmann, found: &Anneal) -> String {
+    let Anneal { chains, seed, best, energies, anneals, .. } = found;
+    let lengths = match anneals[..] {
+        [] => "no complete anneal".into(),
+        [only] => format!("one anneal of {only} sweeps"),
+        _ => format!("{} anneals of up to {} sweeps", anneals.len(), anneals.iter().max().unwrap_or(&0)),
+    };
+    let [from, to] = found.beta.map(|beta| brief(format!("{beta:.2e}").parse().unwrap_or(beta)));
+    let objective = match model.quadratic().objective() {
+        Objective::Minimum => String::new(),
+        Objective::Maximum => format!("Best objective: {}\n", brief(best.objective)),
+        Objective::Cut => format!("Best cut: {}\n", brief(best.objective)),
+    };
+    let at_best =
+        energies.iter().filter(|&&energy| energy <= best.energy + 1e-12 * best.energy.abs()).count();
+    let values = best
+        .state
+        .iter()
+        .take(MAX_UNITS_SHOWN)
+        .map(|(label, value)| format!(" {}={value}", label.escape_debug()));
+    let rest = best.state.len().saturating_sub(MAX_UNITS_SHOWN);
+    [
+        model.title(),
+        device_fact(&found.device, found.device_note.as_deref()),
+        format!("Run: {chains} chains, {lengths}, beta {from} to {to}, seed {seed}"),
+        format!(
+            "Speed: {} updates/s for {:.2} s\n",
+            rate(found.updates as f64 / found.seconds),
+            found.seconds
+        ),
+        format!(
+            "{objective}Best energy: {}, at which {at_best} of {chains} chains ended",
+            brief(best.energy)
+        ),
+        format!(
+            "State:{}{}\n",
+            values.collect::<String>(),
+            if rest > 0 { format!(" ({rest} more in --json)") } else { String::new() }
+        ),
+    ]
+    .join("\n")
 }

@@ -73,11 +73,6 @@ fn text(run: &Run) -> Result<String> {
     Ok(format!("{}\n{}", model_from_json(&run.model)?, render::run(run)))
 }
 
-/// A finished shard is judged only once it is merged.
-fn is_trusted(run: &Run) -> bool {
-    run.converged || (run.ending == Ending::Finished && run.shard.is_some_and(|shard| shard.count > 1))
-}
-
 /// Shows a run that has just ended, and returns its status.
 fn conclude(
     (run, model): (&Run, &dyn Model),
@@ -94,7 +89,7 @@ fn conclude(
     )?;
     let status = match run.ending {
         Ending::TimeLimit if has_total => OUT_OF_TIME,
-        _ if is_trusted(run) => TRUSTED,
+        _ if run.is_trusted() => TRUSTED,
         _ => UNTRUSTED,
     };
     let status = output.explain(signal_status.unwrap_or(status), &run_verdict(run));
@@ -123,7 +118,7 @@ pub fn show(args: &ShowArgs, output: Output) -> Result<u8> {
     output.result_and_report(&json, || text, || report::runs_page(&named))?;
     let doubts: Vec<_> = named
         .iter()
-        .filter(|(_, run)| !is_trusted(run))
+        .filter(|(_, run)| !run.is_trusted())
         .map(|(name, run)| format!("{name}: {}", run_verdict(run)))
         .collect();
     Ok(output.explain(if doubts.is_empty() { TRUSTED } else { UNTRUSTED }, &doubts.join("\n")))

@@ -1,6 +1,6 @@
 //! Watches a run: shows its progress on a terminal, and stops it on a signal.
 
-use crate::{Phase, Progress};
+use crate::Progress;
 use indicatif::{ProgressBar, ProgressStyle};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
@@ -35,11 +35,7 @@ impl Watch {
             state.set_len(progress.goal);
             state.set_pos(progress.steps);
         });
-        self.bar.set_message(match progress.phase {
-            Phase::Warmup => "warm-up",
-            Phase::Sampling => "sampling",
-            Phase::Annealing => "annealing",
-        });
+        self.bar.set_message(progress.phase.to_string());
         if self.signal_status.load(Ordering::Relaxed) == 0 {
             ControlFlow::Continue(())
         } else {

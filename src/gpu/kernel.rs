@@ -3,7 +3,9 @@
 use super::table::{Memory, Placement, Shape, Space};
 use super::{Gpu, Leg, Table};
 use crate::{Error, Result};
+use std::collections::HashMap;
 use std::fmt::Write;
+use std::sync::{Arc, Mutex, PoisonError};
 use wgpu::{Buffer, BufferBindingType};
 
 /// The most dispatches in one submission.
@@ -11,6 +13,7 @@ pub(super) const MAX_DISPATCHES: usize = 1024;
 /// Each dispatch reads its own [`Leg`] at a multiple of the largest alignment that a device may ask for.
 const LEG_WORDS: usize = 64;
 const FIRST_TABLE_BINDING: usize = 16;
+const KEPT_SHADERS: usize = 32;
 /// More workgroups take several dispatches, between which a watchdog can be served.
 const MAX_WORKGROUPS: usize = 1 << 13;
 
@@ -65,9 +68,36 @@ pub enum Binding<'a> {
 
 /// A shader, bound to its buffers.
 pub struct Program {
-    module: wgpu::ShaderModule,
-    layout: wgpu::PipelineLayout,
+    compiled: Arc<Compiled>,
     bind_group: wgpu::BindGroup,
+}
+
+/// A shader and those of its entry points that have been used. A GPU keeps the latest, for later runs.
+pub(super) struct Compiled {
+    module: wgpu::ShaderModule,
+    group_layout: wgpu::BindGroupLayout,
+    layout: wgpu::PipelineLayout,
+    pipelines: Mutex<HashMap<String, wgpu::ComputePipeline>>,
+}
+
+impl Compiled {
+    fn new(device: &wgpu::Device, source: &str, kinds: &[wgpu::BindGroupLayoutEntry]) -> Self {
+        let descriptor =
+            wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(source.into()) };
+        let checks =
+            wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
+        // SAFETY: only the guard against endless loops is off, which keeps drivers from unrolling.
+        // The loops are this crate's own, and each counts to a bound, clears a bit or lowers a label.
+        let module = unsafe { device.create_shader_module_trusted(descriptor, checks) };
+        let group_layout =
+            device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: kinds });
+        let layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+            label: None,
+            bind_group_layouts: &[Some(&group_layout)],
+            immediate_size: 0,
+        });
+        Self { module, group_layout, layout, pipelines: Mutex::default() }
+    }
 }
 
 /// One of a kernel's entry points, and the workgroups that run it.
@@ -109,33 +139,38 @@ impl Kernel {
         let source = shader.source(device.features().contains(wgpu::Features::SHADER_INT64), gpu.placement);
         #[cfg(test)]
         let source = gpu.patched(source);
-        let descriptor =
-            wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(source.into()) };
-        let checks =
-            wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
-        // SAFETY: only the guard against endless loops is off, which keeps drivers from unrolling.
-        // The shaders are this crate's own, and each loop counts to a bound, clears a bit or lowers a label.
-        let module = unsafe { device.create_shader_module_trusted(descriptor, checks) };
-
-        let (layout, bind_group) = bind(gpu, &self.legs, buffers, tables)?;
-        let layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+        let (kinds, entries) = bindings(gpu, &self.legs, buffers, tables)?;
+        let mut kept = gpu.compiled.lock().unwrap_or_else(PoisonError::into_inner);
+        let compiled =
+            kept.shift_remove(&source).unwrap_or_else(|| Compiled::new(device, &source, &kinds).into());
+        if kept.len() == KEPT_SHADERS {
+            kept.shift_remove_index(0);
+        }
+        kept.insert(source, compiled.clone());
+        let bind_group = device.create_bind_group(&wgpu::BindGroupDescriptor {
             label: None,
-            bind_group_layouts: &[Some(&layout)],
-            immediate_size: 0,
+            layout: &compiled.group_layout,
+            entries: &entries,
         });
-        gpu.ensure_healthy().map(|()| Program { module, layout, bind_group })
+        gpu.ensure_healthy().map(|()| Program { compiled, bind_group })
     }
 
     /// Every entry point must do nothing for a [`Leg`] of no draws.
     pub fn stage(&mut self, program: &Program, entry: &str, workgroups: usize) -> Result<Stage> {
-        let pipeline = self.gpu.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        let Compiled { module, layout, pipelines, .. } = &*program.compiled;
+        let descriptor = wgpu::ComputePipelineDescriptor {
             label: Some(entry),
-            layout: Some(&program.layout),
-            module: &program.module,
+            layout: Some(layout),
+            module,
             entry_point: Some(entry),
             compilation_options: Default::default(),
             cache: None,
-        });
+        };
+        let mut pipelines = pipelines.lock().unwrap_or_else(PoisonError::into_inner);
+        let pipeline = pipelines
+            .entry(entry.into())
+            .or_insert_with(|| self.gpu.device.create_compute_pipeline(&descriptor))
+            .clone();
         self.gpu.ensure_healthy()?;
         let stage = Stage { index: self.stages.len(), workgroups };
         self.stages.push((pipeline, program.bind_group.clone()));
@@ -175,12 +210,12 @@ impl Kernel {
     }
 }
 
-fn bind(
+fn bindings<'a>(
     gpu: &Gpu,
-    legs: &Buffer,
-    buffers: &[Binding],
-    tables: &[&Table],
-) -> Result<(wgpu::BindGroupLayout, wgpu::BindGroup)> {
+    legs: &'a Buffer,
+    buffers: &[Binding<'a>],
+    tables: &[&'a Table],
+) -> Result<(Vec<wgpu::BindGroupLayoutEntry>, Vec<wgpu::BindGroupEntry<'a>>)> {
     let buffer_type =
         |ty, has_dynamic_offset| wgpu::BindingType::Buffer { ty, has_dynamic_offset, min_binding_size: None };
     let storage = |read_only| buffer_type(BufferBindingType::Storage { read_only }, false);
@@ -238,15 +273,5 @@ fn bind(
             wgpu::BindGroupEntry { binding, resource },
         )
     };
-    let (kinds, entries): (Vec<_>, Vec<_>) =
-        (0..).zip(own).chain((FIRST_TABLE_BINDING..).zip(of_tables)).map(entry).unzip();
-    let layout = gpu
-        .device
-        .create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &kinds });
-    let group = gpu.device.create_bind_group(&wgpu::BindGroupDescriptor {
-        label: None,
-        layout: &layout,
-        entries: &entries,
-    });
-    Ok((layout, group))
+    Ok((0..).zip(own).chain((FIRST_TABLE_BINDING..).zip(of_tables)).map(entry).unzip())
 }

@@ -14,8 +14,9 @@ pub use slices::{LOOP_BUDGET, Leg, Schedule};
 pub use table::{Element, Shape as TableShape, Table};
 
 use crate::{Error, Result};
+use indexmap::IndexMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// Choices that may change a GPU's speed, and never its results.
 #[derive(Debug, Clone, Copy, Default)]
@@ -38,6 +39,8 @@ pub struct Gpu {
     placement: table::Placement,
     /// The first error that the device reported. wgpu would otherwise panic on it.
     fault: Arc<OnceLock<String>>,
+    /// By source, the most recently used last.
+    compiled: Arc<Mutex<IndexMap<String, Arc<kernel::Compiled>>>>,
     /// Text to replace in every shader, by which tests plant faults.
     #[cfg(test)]
     patches: Vec<(&'static str, &'static str)>,
@@ -80,6 +83,7 @@ impl Gpu {
             options,
             placement,
             fault,
+            compiled: Arc::default(),
             #[cfg(test)]
             patches: Vec::new(),
         })
@@ -102,7 +106,7 @@ impl Gpu {
         Error::Device(format!("{} failed: {}", self.info.name, cause.to_string().trim()))
     }
 
-    fn ensure_healthy(&self) -> Result<()> {
+    pub(crate) fn ensure_healthy(&self) -> Result<()> {
         self.fault.get().map_or(Ok(()), |fault| Err(self.failure(fault)))
     }
 

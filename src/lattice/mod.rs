@@ -21,7 +21,7 @@ pub use geometry::{Boundary, Geometry, Lattice};
 
 use crate::Result;
 use crate::chains::{Chains, Exact, Model, Observables, Plan, Scale, Snapshot, Tuning, Update, valid_betas};
-use crate::device::require_memory;
+use crate::device::{SMALLER_RUN, require_memory};
 use crate::error::require;
 use crate::gpu::{DeviceKind, Gpu};
 use crate::text::{brief, temperatures};
@@ -254,7 +254,11 @@ impl Model for SpinModel {
     fn start(&self, plan: &Plan, snapshot: Option<&Snapshot>, gpu: Option<&Gpu>) -> Result<Box<dyn Chains>> {
         Snapshot::require_version(snapshot, chains::STREAM_VERSION)?;
         let setup = Setup::new(self, plan);
-        require_memory(setup.host_bytes(gpu.is_some_and(|gpu| gpu.info().kind == DeviceKind::Software)))?;
+        require_memory(
+            "the spins",
+            setup.host_bytes(gpu.is_some_and(|gpu| gpu.info().kind == DeviceKind::Software)),
+            SMALLER_RUN,
+        )?;
         Ok(match gpu {
             Some(gpu) => Box::new(LatticeChains::new(gpu::GpuSweeper::new(gpu, setup, snapshot)?, snapshot)),
             None => Box::new(LatticeChains::new(cpu::CpuSweeper::new(setup, snapshot), snapshot)),

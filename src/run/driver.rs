@@ -8,6 +8,7 @@ use super::summary::Summary;
 use super::window::Window;
 use crate::chains::{Chains, Model, Snapshot};
 use crate::{Device, Result};
+use std::fmt;
 use std::ops::ControlFlow;
 use std::time::Instant;
 
@@ -22,6 +23,12 @@ pub enum Phase {
     Sampling,
     /// The search for a lowest energy, or the runs that estimate log Z.
     Annealing,
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(["warm-up", "sampling", "annealing"][*self as usize])
+    }
 }
 
 /// Where a run stands. An automatic run moves its goal as it learns what it needs.
@@ -231,6 +238,11 @@ impl<'a> Driver<'a> {
             Vec::new()
         };
         Ok(Some(Draws { count: draws as usize, width, values, states }))
+    }
+
+    /// As [`Chains::states`].
+    pub fn states(&self, chains: usize) -> Result<Vec<u8>> {
+        self.chains.states(chains)
     }
 
     pub fn snapshot(&self) -> Result<Snapshot> {

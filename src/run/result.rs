@@ -114,6 +114,11 @@ impl Run {
         }
     }
 
+    /// It has converged, or is a finished shard, which is judged only once it is merged.
+    pub fn is_trusted(&self) -> bool {
+        self.converged || (self.ending == Ending::Finished && self.shard.is_some_and(|shard| shard.count > 1))
+    }
+
     /// A copy without what is bulky, and with this in place of the model.
     pub(crate) fn outline(&self, model: serde_json::Value) -> Self {
         let outline = |outcome: &Outcome| Outcome {

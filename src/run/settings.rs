@@ -160,15 +160,19 @@ impl Settings {
                 index < count,
                 "--shard is {index}/{count}, but shards are counted from 0 to one less than their number"
             );
-            let (option, shares) = scale
-                .samples
-                .map_or(("--chains", self.chains_for(&scale)), |samples| ("--disorder samples", samples));
+            let (option, shares) =
+                (scale.samples.map_or("--chains", |_| "--disorder samples"), self.most_shards(model));
             require!(
                 count <= shares,
                 "{count} shards need at least as many {option}, and there are {shares}"
             );
         }
         Ok(())
+    }
+
+    /// A shard takes at least one chain, or one disorder sample.
+    pub fn most_shards(&self, model: &dyn Model) -> usize {
+        model.scale().samples.unwrap_or_else(|| self.chains_for(&model.scale()))
     }
 
     /// The chains at one temperature, of all disorder samples together.

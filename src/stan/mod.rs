@@ -81,12 +81,16 @@ impl Stan {
     }
 
     pub fn read(program: &Path, data: Option<&Path>, init: Option<&Path>) -> Result<Self> {
-        let [data, init] =
-            [data, init].map(|path| path.map(|path| input::text(path, MAX_DATA_MEBIBYTES)).transpose());
+        let [data, init] = [data, init].map(|path| path.map(Self::read_text).transpose());
         let spec =
             StanSpec { program: input::text(program, MAX_PROGRAM_MEBIBYTES)?, data: data?, init: init? };
         Self::within(spec, Limits::USUAL)
             .map_err(|error| Error::Input(format!("{}: {error}", program.display())))
+    }
+
+    /// A program, data or initial values, in UTF-8 or with a byte-order mark.
+    pub fn read_text(path: &Path) -> Result<String> {
+        input::text(path, MAX_DATA_MEBIBYTES)
     }
 
     fn within(spec: StanSpec, limits: Limits) -> Result<Self> {

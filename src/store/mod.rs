@@ -6,6 +6,7 @@ mod chunk_writer;
 mod csv;
 mod files;
 mod folder;
+mod memory;
 mod merge;
 mod npy;
 mod publish;
@@ -15,6 +16,7 @@ mod variables;
 mod zarr;
 
 pub use files::{require_writable, write_whole};
+pub use memory::{Array, Keep, sample_with_draws, stored_draws};
 pub use merge::merge;
 
 use crate::error::require;
@@ -52,6 +54,16 @@ pub enum Existing {
     Replace,
     /// Continue the run, which must have the same model and settings.
     Resume,
+}
+
+impl Existing {
+    pub fn new(resumes: bool, replaces: bool) -> Self {
+        match (resumes, replaces) {
+            (true, _) => Self::Resume,
+            (_, true) => Self::Replace,
+            _ => Self::Refuse,
+        }
+    }
 }
 
 /// What may change when a run is resumed.
@@ -153,7 +165,7 @@ pub fn sample_to(
             Box::new(RunSink::create(folder, &mut driver, contents, to.checkpoint_every)?)
         }
     };
-    record(&mut driver, sink.as_mut(), (&to.path, bytes_per_draw), monitor)?;
+    record(&mut driver, sink.as_mut(), (Some(&to.path), bytes_per_draw), monitor)?;
     Ok(driver.finish()?.run)
 }
 
@@ -194,7 +206,7 @@ fn continue_run(folder: Folder, how: &Continuation, device: &Device, monitor: Mo
     let rule = Rule::new(model.as_ref(), settings, header.plan.clone());
     let mut driver = Driver::resume(rule, body.state, body.snapshot.take().as_ref(), device)?;
     let mut sink = RunSink::reopen(folder, header, &mut driver, how.checkpoint_every)?;
-    record(&mut driver, &mut sink, (&path, bytes_per_draw), monitor)?;
+    record(&mut driver, &mut sink, (Some(&path), bytes_per_draw), monitor)?;
     Ok(driver.finish()?.run)
 }
 

@@ -28,8 +28,13 @@ pub trait Sink: Send {
     fn commit(&mut self, driver: &mut Driver) -> Result<()>;
 }
 
-/// `size` is where the sink writes, and how many bytes per draw.
-pub fn record(driver: &mut Driver, sink: &mut dyn Sink, size: (&Path, u64), monitor: Monitor) -> Result<()> {
+/// `size` is where on a disk the sink writes, and how many bytes per draw.
+pub fn record(
+    driver: &mut Driver,
+    sink: &mut dyn Sink,
+    size: (Option<&Path>, u64),
+    monitor: Monitor,
+) -> Result<()> {
     let (path, bytes_per_draw) = size;
     let flush =
         |sink: &mut dyn Sink, pending: Option<Draws>| pending.map_or(Ok(()), |draws| sink.write(&draws));
@@ -41,7 +46,9 @@ pub fn record(driver: &mut Driver, sink: &mut dyn Sink, size: (&Path, u64), moni
             if window.replace((start, goal)).is_some_and(|(old_start, _)| old_start != start) {
                 sink.forget(driver)?;
             }
-            if let Err(cause) = files::require_room(path, bytes_per_draw, goal - driver.state.draws()) {
+            if let Some(Err(cause)) =
+                path.map(|path| files::require_room(path, bytes_per_draw, goal - driver.state.draws()))
+            {
                 sink.commit(driver)?;
                 return Err(Error::Storage(cause));
             }

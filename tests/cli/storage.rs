@@ -37,7 +37,12 @@ fn a_run_killed_twenty_times_ends_as_one_left_alone() {
         let mut longest_life = began.elapsed() / 15;
         let (line, mut kills) = (format!("{line} killed.zarr --resume --checkpoint-every 0.005s"), 0);
         let mut checkpoints = std::collections::HashSet::new();
-        while kills < 20 {
+        while kills < 20 || checkpoints.len() <= 3 {
+            assert!(kills < 60, "the run makes no checkpoints");
+            if kills >= 20 {
+                // On a busy machine, the lives were too short to reach a checkpoint.
+                longest_life = longest_life.mul_f64(1.2);
+            }
             let mut child = scratch.spawn(&line);
             std::thread::sleep(Duration::from_millis(5) + longest_life.mul_f64(rng.random()));
             child.kill().unwrap();
@@ -51,7 +56,6 @@ fn a_run_killed_twenty_times_ends_as_one_left_alone() {
                 (kills, longest_life) = (0, longest_life / 2);
             }
         }
-        assert!(checkpoints.len() > 3);
         let killed = scratch.json("resume killed.zarr --device cpu", 0);
         assert_eq!((&killed["results"], &killed["updates"]), (&alone["results"], &alone["updates"]));
         assert!(scratch.draws("killed.zarr", variable) == scratch.draws("alone.zarr", variable));

@@ -21,8 +21,12 @@ pub fn random_quadratic(
     let has_biases = rng.random_bool(0.7);
     let biases = (0..units).map(|_| if has_biases { weight(rng) } else { 0.0 }).collect();
     let pairs = (0..units).flat_map(|second| (0..second).map(move |first| [second, first]));
-    let couplings: Vec<_> =
-        pairs.filter_map(|pair| rng.random_bool(density).then(|| (pair, weight(rng)))).collect();
+    let mut couplings = Vec::new();
+    for pair in pairs {
+        if rng.random_bool(density) {
+            couplings.push((pair, weight(rng)));
+        }
+    }
     Quadratic::new(vartype, biases, couplings, weight(rng)).unwrap()
 }
 

@@ -138,29 +138,24 @@ def functions():
             name: getattr(np, name)
             for name in ["floor", "ceil", "trunc", "cbrt", "exp2", "square", "abs"]
         },
-        **{
-            "atan": np.arctan,
-            "asinh": np.arcsinh,
-            "erf": special.erf,
-            "erfc": special.erfc,
-            "Phi": special.ndtr,
-        },
-        **{
-            "inv_logit": special.expit,
-            "log_inv_logit": special.log_expit,
-            "lgamma": special.gammaln,
-        },
-        **{"tgamma": special.gamma, "log1p_exp": lambda x: np.logaddexp(0, x)},
+        "atan": np.arctan,
+        "asinh": np.arcsinh,
+        "erf": special.erf,
+        "erfc": special.erfc,
+        "Phi": special.ndtr,
+        "inv_logit": special.expit,
+        "log_inv_logit": special.log_expit,
+        "lgamma": special.gammaln,
+        "tgamma": special.gamma,
+        "log1p_exp": lambda x: np.logaddexp(0, x),
     }
     within_one = {
         **{name: getattr(np, name) for name in ["log", "log2", "log10", "log1p", "sqrt"]},
-        **{
-            "asin": np.arcsin,
-            "acos": np.arccos,
-            "atanh": np.arctanh,
-            "logit": special.logit,
-            "inv_Phi": special.ndtri,
-        },
+        "asin": np.arcsin,
+        "acos": np.arccos,
+        "atanh": np.arctanh,
+        "logit": special.logit,
+        "inv_Phi": special.ndtri,
     }
     for table, points in [(everywhere, [-20.5, -1.25, -1e-7, 0.3, 17.75]), (within_one, UNIT)]:
         yield from (

@@ -23,6 +23,17 @@ pub enum Cooling {
     Custom(Vec<f64>),
 }
 
+impl Cooling {
+    /// By even ratios, or in even steps if an end is 0.
+    pub fn between(ends: Option<(f64, f64)>) -> Self {
+        match ends {
+            None => Self::Auto,
+            Some((from, to)) if from.min(to) == 0.0 => Self::Linear(ends),
+            Some(_) => Self::Geometric(ends),
+        }
+    }
+}
+
 /// A cooling, with the model's own βs.
 pub struct Schedule<'a> {
     cooling: &'a Cooling,

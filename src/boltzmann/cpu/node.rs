@@ -9,6 +9,8 @@ use fearless_simd::{f32x16, i16x32, i32x16, mask16x32, mask32x16, prelude::*};
 use std::ops::Range;
 
 pub const BATCH: usize = 16;
+/// So many nodes with the same neighbours read them once.
+const ALIKE: usize = 4;
 
 /// One value for each chain of a pack.
 type Pack<S> = [i32x16<S>; 2];
@@ -58,6 +60,36 @@ fn field<S: Simd>(
     [sums[0][0] + sums[1][0], sums[0][1] + sums[1][1]]
 }
 
+/// The fields of nodes that have the same neighbours.
+#[inline(always)]
+fn alike_fields<S: Simd>(
+    simd: S,
+    (graph, couplings): (&Graph, &Couplings),
+    first: usize,
+    words: &[u32],
+) -> [Pack<S>; ALIKE] {
+    let length = graph.row(first).len();
+    let rows: [_; ALIKE] = std::array::from_fn(|node| &couplings.links[graph.row(first + node)][..length]);
+    let mut sums = [[i32x16::splat(simd, 0); 2]; ALIKE];
+    for (sum, &bias) in sums.iter_mut().zip(&couplings.biases[first..]) {
+        *sum = [i32x16::splat(simd, bias); 2];
+    }
+    for link in 0..length {
+        let word = words[rows[0][link][0] as usize];
+        for (sum, row) in sums.iter_mut().zip(rows) {
+            add_where(simd, sum, word, [i32x16::splat(simd, row[link][1] as i32); 2]);
+        }
+    }
+    sums
+}
+
+/// The quanta that a flip costs.
+#[inline(always)]
+fn change<S: Simd>(simd: S, [low, high]: Pack<S>, word: u32) -> [f32x16<S>; 2] {
+    let are_set = masks(simd, word);
+    [are_set[0].select(-low, low).to_float(), are_set[1].select(-high, high).to_float()]
+}
+
 /// One sweep of one sheet.
 #[derive(Clone, Copy)]
 pub struct Sweep<'a> {
@@ -83,12 +115,23 @@ impl Sweep<'_> {
     ) {
         let (Self { graph, couplings, acceptance, .. }, nodes) = (self, first..first + flips.len());
         let Scratch { changes, uniforms } = scratch;
-        for (node, changes) in
-            nodes.clone().zip(changes.iter_mut()).filter(|(node, _)| !couplings.is_clamped[*node])
-        {
-            let ([low, high], are_set) =
-                (field(simd, couplings, node, graph.row(node), words), masks(simd, words[node]));
-            *changes = [are_set[0].select(-low, low).to_float(), are_set[1].select(-high, high).to_float()];
+        let are_alike = couplings.field_bits > 16
+            && flips.len().is_multiple_of(ALIKE)
+            && !couplings.is_clamped[first]
+            && graph.repeats[first + 1..nodes.end].iter().all(|&repeats| repeats);
+        if are_alike {
+            for (first, changes) in nodes.clone().step_by(ALIKE).zip(changes.chunks_mut(ALIKE)) {
+                let fields = alike_fields(simd, (graph, couplings), first, words);
+                for ((changes, field), &word) in changes.iter_mut().zip(fields).zip(&words[first..]) {
+                    *changes = change(simd, field, word);
+                }
+            }
+        } else {
+            for (node, changes) in
+                nodes.clone().zip(changes.iter_mut()).filter(|(node, _)| !couplings.is_clamped[*node])
+            {
+                *changes = change(simd, field(simd, couplings, node, graph.row(node), words), words[node]);
+            }
         }
         for (node, uniforms) in nodes.clone().zip(uniforms.iter_mut()) {
             let [low, high] = rng.words(self.stream, self.number << NODE_BITS | node as u64);
