@@ -198,6 +198,11 @@ mod tests {
     const DIEHARDER_TESTS: [u8; 24] =
         [0, 1, 2, 3, 4, 8, 9, 10, 11, 12, 13, 15, 16, 100, 101, 102, 202, 203, 204, 205, 206, 207, 208, 209];
 
+    fn keyed_scalar(stream: Stream, counter: u64) -> Pcg32 {
+        let state = keyed_state(stream, counter);
+        scalar([state as u32, (state >> 32) as u32, stream[2], stream[3]])
+    }
+
     fn assert_passes_dieharder(mut words: impl Iterator<Item = u32>) {
         for test in DIEHARDER_TESTS {
             let mut dieharder = Command::new("dieharder")
@@ -232,8 +237,7 @@ mod tests {
     fn the_words_of_a_graphs_successive_nodes_pass_dieharder() {
         let stream = stream(1, Purpose::Update, 0, 0);
         assert_passes_dieharder((0..).flat_map(|node| {
-            let state = keyed_state(stream, node);
-            let mut rng = scalar([state as u32, (state >> 32) as u32, stream[2], stream[3]]);
+            let mut rng = keyed_scalar(stream, node);
             [(); 32].map(|()| rng.next_u32())
         }));
     }
@@ -256,8 +260,7 @@ mod tests {
     fn a_run_of_32_words_equals_rand_pcg() {
         let stream = stream(7, Purpose::Update, 3, 1);
         for (level, counter) in [(Level::new(), 0), (Level::new(), u64::MAX), (Level::baseline(), 12_345)] {
-            let state = keyed_state(stream, counter);
-            let mut reference = scalar([state as u32, (state >> 32) as u32, stream[2], stream[3]]);
+            let mut reference = keyed_scalar(stream, counter);
             let words = dispatch!(level, simd => Run32::new(simd, stream).words(stream, counter).map(|half| half.to_array()));
             assert_eq!(words.as_flattened(), [(); 32].map(|()| reference.next_u32()));
         }

@@ -85,7 +85,7 @@ def sample_on(
         for index in range(count)
     ]
     # As a task, and not as scattered data, the model outlives any worker.
-    built = client.submit(_rebuilt, model._native.to_json(), pure=False)
+    built = client.submit(lambda unpickled: unpickled, model, pure=False)
     futures = [client.submit(run_shard, built, shard, device, keep, pure=False) for shard in shards]
     folder = Path(tempfile.mkdtemp(dir=None if out is None else Path(out).absolute().parent))
     try:
@@ -100,7 +100,3 @@ def sample_on(
     finally:
         client.cancel(futures)
         shutil.rmtree(folder, ignore_errors=True)
-
-
-def _rebuilt(model: str) -> Model:
-    return Model._of(_native.Model.from_json(model))

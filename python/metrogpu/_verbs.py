@@ -100,13 +100,9 @@ def sample(
         range=range,
         time_limit=time_limit,
     )
-    names = (
-        None
-        if variables is None
-        else [variables]
-        if isinstance(variables, str)
-        else list(variables)
-    )
+    if isinstance(variables, str):
+        variables = [variables]
+    names = None if variables is None else list(variables)
     keep = (
         whole(
             _CHAINS_IN_MEMORY if keep_chains is None and out is None else keep_chains, "keep_chains"
