@@ -26,7 +26,7 @@ fi
 
 if [[ ${1:-} == --statistics ]]; then
     command -v dieharder >/dev/null || scripts/apt-install.sh dieharder
-    cargo test --locked --workspace --no-fail-fast -- --ignored --nocapture --test-threads 1
+    cargo test --locked --workspace --no-fail-fast -- --ignored --nocapture --test-threads 1 --skip no_kernel_spills
 else
     cargo test --locked --workspace --no-fail-fast
     package=$target/python/package

@@ -81,6 +81,11 @@ pub(super) struct Compiled {
 }
 
 impl Compiled {
+    #[cfg(test)]
+    pub(super) fn entries(&self) -> std::collections::BTreeSet<String> {
+        self.pipelines.lock().unwrap().keys().cloned().collect()
+    }
+
     fn new(device: &wgpu::Device, source: &str, kinds: &[wgpu::BindGroupLayoutEntry]) -> Self {
         let descriptor =
             wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(source.into()) };

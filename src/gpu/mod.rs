@@ -3,6 +3,8 @@
 mod adapters;
 mod buffers;
 mod kernel;
+#[cfg(test)]
+mod registers;
 mod slices;
 mod table;
 #[cfg(test)]
