@@ -13,8 +13,8 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import numpy as np
-from graphs import annealer, edges, write
+from graphs import edges, sparse, write
+from peer_graphs import annealer
 
 CORES = len(os.sched_getaffinity(0))
 LENGTHS = (100, 300, 1000, 3000, 10000)
@@ -66,9 +66,7 @@ def scale(binary: str, folder: Path) -> None:
         "\n| Nodes | Edges | Verb | Device | Wall time | Peak memory |\n|---|---|---|---|---|---|"
     )
     for nodes in (10**5, 10**6):
-        rng = np.random.default_rng(1)
-        rows = np.c_[rng.integers(1, nodes + 1, (3 * nodes, 2)), rng.normal(size=3 * nodes)]
-        path = write(rows, folder / "large.txt")
+        path = write(sparse(nodes, 6), folder / "large.txt")
         for verb, options in (
             ("sample", "--beta 0.2 --warmup 100 --draws 100"),
             ("anneal", "--sweeps 200"),

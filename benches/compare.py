@@ -4,17 +4,18 @@ Usage: compare.py METROGPU [ROUNDS [WORD]]. Each round times every program once,
 machine's changing load falls on all alike. The table holds medians. WORD picks work by its name.
 """
 
-import json
 import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 import graphs
+from timing import sampled
 
 THIN = 10
 PEER_SECONDS = 2
@@ -29,7 +30,7 @@ class Peer:
     name: str
     command: str
     # The least speed-up on the GPU and on the CPU.
-    targets: tuple[float, float]
+    targets: tuple[float, float] = (1, 2)
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ class Work:
     options: str
     peers: tuple[Peer, ...]
     update: str = "metropolis"
-    # If so, it counts effective draws of |m|, and otherwise millions of updates.
-    counts_draws: bool = False
+    # That whose effective draws are counted, in place of millions of updates.
+    quantity: str = ""
     # One of `graphs`, for a Boltzmann machine.
     graph: str = ""
 
@@ -93,7 +94,21 @@ WORK = (
             for peer, update in (("mcising", "wolff"), ("mcising", "sw"), ("peapods", "wolff"))
         ),
         update="cluster",
-        counts_draws=True,
+        quantity="abs_magnetization",
+    ),
+    Work(
+        "Potts 48×48 at βc, effective draws",
+        "potts --size 48x48 --q 3 --beta 1.005 --chains 64 --draws 800",
+        (Peer("ALPS, Wolff", "peer_alps.py Potts cluster 48 3 1.005"),),
+        update="cluster",
+        quantity="energy",
+    ),
+    Work(
+        "XY 48×48 at β = 1.1, effective draws",
+        "xy --size 48x48 --beta 1.1 --chains 64 --draws 400",
+        (Peer("ALPS, Wolff", "peer_alps.py XY cluster 48 2 1.1"),),
+        update="cluster",
+        quantity="energy",
     ),
     Work(
         "Mixture, 16,384 chains",
@@ -107,37 +122,34 @@ WORK = (
 
 
 def time_metrogpu(binary: str, work: Work, device: str) -> float:
-    thin, warmup = (1, 40) if work.counts_draws else (THIN, 100)
-    fixed = f"--update {work.update} --thin {thin} --warmup {warmup} --device {device} --json"
-    command = [binary, "sample", *work.options.split(), *fixed.split()]
+    thin, warmup = (1, 40) if work.quantity else (THIN, 100)
+    options = f"{work.options} --update {work.update} --thin {thin} --warmup {warmup}"
     with tempfile.TemporaryDirectory() as folder:
         if work.graph:
-            command.append(str(graphs.write(graphs.edges(work.graph), Path(folder) / "graph.txt")))
-        finished = subprocess.run(command, capture_output=True, text=True, check=False)
-    # Status 3 only says that so short a run has not converged.
-    if finished.returncode not in (0, 3):
-        sys.exit(finished.stderr)
-    run = json.loads(finished.stdout)
-    if work.counts_draws:
+            options += f" {graphs.write(graphs.edges(work.graph), Path(folder) / 'graph.txt')}"
+        run = sampled(binary, f"{options} --device {device}")
+    if work.quantity:
         seconds = run["seconds"] * run["draws"] / (run["draws"] + warmup)
-        return float(run["results"][0]["estimates"]["abs_magnetization"]["ess"] / seconds)
+        return float(run["results"][0]["estimates"][work.quantity]["ess"] / seconds)
     return float(run["updates"] / run["seconds"])
 
 
-def time_peer(peer: Peer) -> float:
+def time_peer(
+    peer: Peer, thin: int = THIN, seconds: float = PEER_SECONDS, cores: Sequence[int] = CORES
+) -> float:
     """The total rate of one process pinned to each core."""
     script, *arguments = peer.command.split()
     path = str(Path(__file__).with_name(script))
     processes = [
         subprocess.Popen(
-            [sys.executable, path, *arguments, str(THIN), str(PEER_SECONDS)],
+            [sys.executable, path, *arguments, str(thin), str(seconds)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
             env={**os.environ, "RAYON_NUM_THREADS": "1"},
             preexec_fn=partial(os.sched_setaffinity, 0, {core}),  # noqa: PLW1509 (no threads here)
         )
-        for core in CORES
+        for core in cores
     ]
     pipes = [(p.stdin, p.stdout) for p in processes if p.stdin and p.stdout]
     if any(output.readline() != "ready\n" for _, output in pipes):
@@ -161,7 +173,7 @@ def main() -> None:
         timers = [partial(time_metrogpu, binary, work, device) for device in DEVICES]
         timers += [partial(time_peer, peer) for peer in work.peers]
         timings = [[timer() for timer in timers] for _ in range(rounds)]
-        unit = 1 if work.counts_draws else 1e6
+        unit = 1 if work.quantity else 1e6
         rates = [median(column) / unit for column in zip(*timings, strict=True)]
         own, others = rates[: len(DEVICES)], rates[len(DEVICES) :]
         for peer, peer_rate in zip(work.peers, others, strict=True):

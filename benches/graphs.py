@@ -1,13 +1,9 @@
-"""Max-cut instances for the benchmarks, and the peers' annealers."""
+"""Max-cut instances for the benchmarks."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 
-import dimod
 import numpy as np
-import openjij
-from dwave.samplers import SimulatedAnnealingSampler
 from numpy.typing import NDArray
 
 # Nodes and edges. Without the folder GSET, random graphs of the same sizes stand in for Gset's.
@@ -36,27 +32,7 @@ def write(rows: Edges, path: Path) -> Path:
     return path
 
 
-def annealer(peer: str, name: str) -> Callable[..., tuple[NDArray[np.float64], float]]:
-    """A function of the reads, the sweeps and perhaps a fixed β. It returns the energies and the seconds in sweeps."""
-    rows = edges(name)
-    couplings = (rows[:, 0].astype(int) - 1, rows[:, 1].astype(int) - 1, rows[:, 2])
-    model = dimod.BQM.from_numpy_vectors(np.zeros(SIZES[name.rstrip("+")][0]), couplings, 0, "SPIN")
-
-    def dwave(
-        reads: int, sweeps: int, beta: float | None = None
-    ) -> tuple[NDArray[np.float64], float]:
-        ends = None if beta is None else (beta, beta)
-        found = SimulatedAnnealingSampler().sample(
-            model, num_reads=reads, num_sweeps=sweeps, beta_range=ends
-        )
-        return found.record.energy, found.info["timing"]["sampling_ns"] / 1e9
-
-    def jij(
-        reads: int, sweeps: int, beta: float | None = None
-    ) -> tuple[NDArray[np.float64], float]:
-        found = openjij.SASampler().sample(
-            model, num_reads=reads, num_sweeps=sweeps, beta_min=beta, beta_max=beta
-        )
-        return found.record.energy, reads * found.info["execution_time"] / 1e6
-
-    return dwave if peer == "dwave" else jij
+def sparse(nodes: int, degree: int) -> Edges:
+    """A random graph of this mean degree, with Gaussian weights."""
+    rng, count = np.random.default_rng(1), degree * nodes // 2
+    return np.asarray(np.c_[rng.integers(1, nodes + 1, (count, 2)), rng.normal(size=count)])

@@ -4,8 +4,40 @@ Usage: peer_graphs.py PEER GRAPH BETA THIN SECONDS. Prints the updates per secon
 """
 
 import sys
+from collections.abc import Callable
 
-from graphs import SIZES, annealer
+import dimod
+import numpy as np
+import openjij
+from dwave.samplers import SimulatedAnnealingSampler
+from graphs import SIZES, edges
+from numpy.typing import NDArray
+
+
+def annealer(peer: str, name: str) -> Callable[..., tuple[NDArray[np.float64], float]]:
+    """A function of the reads, the sweeps and perhaps a fixed β. It returns the energies and the seconds in sweeps."""
+    rows = edges(name)
+    couplings = (rows[:, 0].astype(int) - 1, rows[:, 1].astype(int) - 1, rows[:, 2])
+    model = dimod.BQM.from_numpy_vectors(np.zeros(SIZES[name.rstrip("+")][0]), couplings, 0, "SPIN")
+
+    def dwave(
+        reads: int, sweeps: int, beta: float | None = None
+    ) -> tuple[NDArray[np.float64], float]:
+        ends = None if beta is None else (beta, beta)
+        found = SimulatedAnnealingSampler().sample(
+            model, num_reads=reads, num_sweeps=sweeps, beta_range=ends
+        )
+        return found.record.energy, found.info["timing"]["sampling_ns"] / 1e9
+
+    def jij(
+        reads: int, sweeps: int, beta: float | None = None
+    ) -> tuple[NDArray[np.float64], float]:
+        found = openjij.SASampler().sample(
+            model, num_reads=reads, num_sweeps=sweeps, beta_min=beta, beta_max=beta
+        )
+        return found.record.energy, reads * found.info["execution_time"] / 1e6
+
+    return dwave if peer == "dwave" else jij
 
 
 def main() -> None:

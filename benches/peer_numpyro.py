@@ -1,7 +1,8 @@
-"""Times NumPyro's NUTS in f64 on one of the posteriors, compilation left out.
+"""Times NumPyro's NUTS on one of the posteriors, compilation left out.
 
-Usage: peer_numpyro.py NAME DATA ESS. Prints the seconds that one chain would take to reach that smallest ESS,
-warm-up included, with the better of a diagonal and a dense mass matrix.
+Usage: peer_numpyro.py NAME DATA ESS [CHAINS]. Prints the seconds that it would take to reach that smallest ESS,
+warm-up included, with the better of a diagonal and a dense mass matrix. One chain runs in f64. More are
+vectorised, in f32, as on a GPU.
 """
 
 import json
@@ -22,7 +23,7 @@ from numpyro.distributions import constraints
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import initialize_model
 
-WARMUP, DRAWS = 1000, 3000
+WARMUP, DRAWS, TRACED_CHAINS = 1000, 3000, 32
 Data = dict[str, Any]
 
 
@@ -118,6 +119,16 @@ def logistic(d: Data) -> None:
     sample("y", dist.Bernoulli(logits=d["X"] @ normal("b", 2, d["D"])), obs=d["y"])
 
 
+def probit(d: Data) -> None:
+    margins = (2 * d["y"] - 1) * (d["X"] @ normal("b", 2, d["D"]))
+    factor("y", jax.scipy.stats.norm.logcdf(margins).sum())
+
+
+def survival(d: Data) -> None:
+    scales = jnp.exp(d["X"] @ normal("b", 2, d["D"]))
+    sample("y", dist.Weibull(scales, sample("shape", dist.Exponential())), obs=d["y"])
+
+
 def robust(d: Data) -> None:
     nu, sigma = sample("nu", dist.Gamma(2, 0.1)), sample("sigma", dist.Exponential())
     sample("y", dist.StudentT(nu, d["X"] @ normal("b", 2, d["D"]), sigma), obs=d["y"])
@@ -130,35 +141,43 @@ def counts(d: Data) -> None:
     )
 
 
-def seconds(model: Callable[[Data], None], data: Data, is_dense: bool, ess: float) -> float:
+def seconds(
+    model: Callable[[Data], None], data: Data, is_dense: bool, ess: float, chains: int
+) -> float:
     start, potential, constrain, _ = initialize_model(jax.random.key(1), model, model_args=(data,))
     begin, step = hmc(potential, algo="NUTS")
-    state = begin(
-        start, WARMUP, dense_mass=is_dense, trajectory_length=None, rng_key=jax.random.key(2)
+
+    def first(key: jax.Array) -> Any:
+        return begin(start, WARMUP, dense_mass=is_dense, trajectory_length=None, rng_key=key)
+
+    keys = jax.random.split(jax.random.key(2), chains)
+    state, step_all = (
+        (first(keys[0]), step) if chains == 1 else (jax.vmap(first)(keys), jax.vmap(step))
     )
 
     def advance(state: Any, _: None) -> tuple[Any, Any]:
-        state = step(state)
-        return state, state.z
+        state = step_all(state)
+        kept = jax.tree.map(lambda z: z[None] if chains == 1 else z[:TRACED_CHAINS], state.z)
+        return state, kept
 
     # One compiled stretch serves for the warm-up, and then for the draws.
     stretch = (
         jax.jit(lambda state: jax.lax.scan(advance, state, length=WARMUP)).lower(state).compile()
     )
     times, parts = [], []
-    for _ in range(1 + DRAWS // WARMUP):
+    for _ in range(1 + (DRAWS // WARMUP if chains == 1 else 1)):
         began = time.perf_counter()
         state, draws = jax.block_until_ready(stretch(state))
         times.append(time.perf_counter() - began)
-        parts.append(jax.vmap(constrain)(draws))
-    series = (np.concatenate([part[name] for part in parts[1:]])[None] for name in parts[0])
-    return times[0] + sum(times[1:]) * ess / min(
-        float(effective_sample_size(draws).min()) for draws in series
-    )
+        parts.append(jax.vmap(jax.vmap(constrain))(draws))
+    series = (np.concatenate([part[name] for part in parts[1:]]) for name in parts[0])
+    traced = min(float(effective_sample_size(draws.swapaxes(0, 1)).min()) for draws in series)
+    return times[0] + sum(times[1:]) * ess / (traced * chains / min(chains, TRACED_CHAINS))
 
 
 def main() -> None:
-    numpyro.enable_x64()
+    chains = int(sys.argv[4]) if len(sys.argv) > 4 else 1
+    numpyro.enable_x64(chains == 1)
     given = json.loads(Path(sys.argv[2]).read_text())
     data = {
         name: np.asarray(value) if isinstance(value, list) else value
@@ -167,7 +186,7 @@ def main() -> None:
     model = globals()[sys.argv[1].lower()]
     # A diagonal matrix takes minutes on diamonds.
     options = (True,) if model is diamonds else (True, False)
-    print(min(seconds(model, data, is_dense, float(sys.argv[3])) for is_dense in options))
+    print(min(seconds(model, data, is_dense, float(sys.argv[3]), chains) for is_dense in options))
 
 
 if __name__ == "__main__":

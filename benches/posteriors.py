@@ -35,6 +35,8 @@ def simulated(folder: Path) -> dict[str, Path]:
             "x": x[:200, 0].tolist(),
             "y": rng.poisson(rates).tolist(),
         },
+        "probit": {**design, "y": (linear / 2 > rng.normal(size=500)).astype(int).tolist()},
+        "survival": {**design, "y": (np.exp(linear / 4) * rng.weibull(1.5, 500)).tolist()},
     }
     for name, variables in data.items():
         (folder / f"{name}.json").write_text(json.dumps(variables))

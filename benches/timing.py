@@ -1,8 +1,20 @@
-"""The timing loop that each peer process runs."""
+"""What the benchmarks share: a run of the command, and the loop that times a peer."""
 
+import json
+import subprocess
 import sys
 import time
 from collections.abc import Callable
+from typing import Any
+
+
+def sampled(binary: str, options: str) -> Any:
+    command = [binary, "sample", *options.split(), "--json"]
+    finished = subprocess.run(command, capture_output=True, text=True, check=False)
+    # Statuses 3 and 4 only say that so short a run has not converged, or met its time limit.
+    if finished.returncode not in (0, 3, 4):
+        sys.exit(finished.stderr)
+    return json.loads(finished.stdout)
 
 
 def report_rate(work: Callable[[], float], seconds: float) -> None:
