@@ -14,7 +14,7 @@ pub type Words<S> = u32x8<S>;
 const INTEGER_SPACING: f64 = (1u64 << 52) as f64;
 
 /// The Taylor coefficients `(−1)ⁱ / (first + 2i)!` of the cosine or sine.
-const fn taylor<const N: usize>(first: usize) -> [f64; N] {
+pub const fn taylor<const N: usize>(first: usize) -> [f64; N] {
     let mut coefficients = [0.0; N];
     let (mut i, mut order, mut term) = (0, 0, 1.0);
     while i < N {
@@ -31,7 +31,7 @@ const fn taylor<const N: usize>(first: usize) -> [f64; N] {
 
 /// Horner's rule in x⁴ over cubics, which are independent, so that few operations wait on each other.
 #[inline(always)]
-fn polynomial<S: Simd, const N: usize>(x: Reals<S>, coefficients: [f64; N]) -> Reals<S> {
+pub fn polynomial<S: Simd, const N: usize>(x: Reals<S>, coefficients: [f64; N]) -> Reals<S> {
     const { assert!(N.is_multiple_of(4)) };
     let square = x * x;
     let fourth = square * square;

@@ -6,6 +6,7 @@ mod data;
 mod fuzzing;
 mod gpu;
 mod graph;
+mod lanes;
 mod library;
 mod measuring;
 mod syntax;

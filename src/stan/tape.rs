@@ -1,13 +1,13 @@
 //! Runs the checked program on the CPU: each operation in turn, over a team of chains, in f64.
 
 use super::graph::{Graph, Id, Node, Op};
+use super::lanes;
 use crate::continuous::cpu::TEAM;
-use crate::simd::{LANES, Reals, exp2, ln};
+use crate::simd::{LANES, Reals};
 use fearless_simd::{Level, dispatch, prelude::*};
 use rand::RngExt;
 use rand_distr::{Binomial, Gamma, Open01, Poisson, StandardNormal};
 use rand_pcg::Pcg32;
-use std::f64::consts::{LOG2_E, TAU};
 use std::ops::Range;
 
 /// A long sum is added up so many terms at a time, so that they need not all be kept.
@@ -208,17 +208,14 @@ impl Tape {
                 Op::Sqrt => each!(|a 0| a.sqrt()),
                 Op::Abs => each!(|a 0| a.abs()),
                 Op::Floor => each!(|a 0| a.floor()),
-                Op::Exp => each!(|a 0| {
-                    let value = a.simd_lt(-746.0).select(zero, exp2(a * LOG2_E));
-                    patched(op, a, value, a.abs().simd_lt(690.0) | a.simd_lt(-746.0))
-                }),
-                Op::Log => each!(|a 0| patched(op, a, ln(a), a.simd_gt(1e-300) & a.simd_lt(1e300))),
-                // The second term restores what adding 1 has rounded away.
-                Op::Log1p => each!(|a 0| {
-                    let sum = a + 1.0;
-                    patched(op, a, (a - (sum - 1.0)) / sum + ln(sum), sum.simd_gt(0.0) & a.simd_lt(1e30))
-                }),
-                Op::Lgamma => each!(|a 0| patched(op, a, lgamma(a), a.simd_gt(1e-30) & a.simd_lt(1e30))),
+                Op::Exp => each!(|a 0| lanes::exp(a)),
+                Op::Expm1 => each!(|a 0| lanes::expm1(a)),
+                Op::Log => each!(|a 0| lanes::log(a)),
+                Op::Log1p => each!(|a 0| lanes::log1p(a)),
+                Op::Sin | Op::Cos => each!(|a 0| lanes::wave(op, a)),
+                Op::Lgamma => each!(|a 0| lanes::lgamma(a)),
+                Op::LogErfc => each!(|a 0| lanes::log_erfc(a)),
+                Op::Pow => each!(|a 0, b 1| lanes::pow(a, b)),
                 Op::Guard => each!(|a 0| a.simd_eq(0.0).select(Reals::splat(simd, f64::NEG_INFINITY), zero)),
                 Op::Mul => each!(|a 0, b 1| a * b),
                 Op::Max => each!(|a 0, b 1| a.max_precise(b)),
@@ -249,45 +246,6 @@ fn sum<S: Simd, const WIDTH: usize>(
     for (lanes, sum) in registers[target].iter_mut().zip(sums) {
         lanes.0 = sum.to_array();
     }
-}
-
-/// Keeps the lanes that are in a formula's range, and works out the others singly.
-#[inline(always)]
-fn patched<S: Simd>(
-    op: Op,
-    operand: Reals<S>,
-    mut value: Reals<S>,
-    is_in_range: fearless_simd::mask64x8<S>,
-) -> Reals<S> {
-    if is_in_range.any_false() {
-        value = Reals::load_array(
-            value.simd,
-            patch(op, operand.to_array(), value.to_array(), is_in_range.to_bitmask()),
-        );
-    }
-    value
-}
-
-#[cold]
-fn patch(op: Op, operands: [f64; LANES], values: [f64; LANES], kept: u64) -> [f64; LANES] {
-    std::array::from_fn(|lane| {
-        if kept >> lane & 1 == 1 { values[lane] } else { op.value([operands[lane], 0.0, 0.0]) }
-    })
-}
-
-/// Stirling's series at x + 10, and the recurrence back.
-#[inline(always)]
-fn lgamma<S: Simd>(x: Reals<S>) -> Reals<S> {
-    let (mut rising, y) = (x, x + 10.0);
-    for step in 1..10 {
-        rising *= x + f64::from(step);
-    }
-    let (inverse, square) = (y.recip(), (y * y).recip());
-    let series = square
-        .mul_add(1.0 / 1188.0, -1.0 / 1680.0)
-        .mul_add(square, 1.0 / 1260.0)
-        .mul_add(square, -1.0 / 360.0);
-    (y - 0.5) * ln(y) - y + TAU.ln() / 2.0 + series.mul_add(square, 1.0 / 12.0) * inverse - ln(rising)
 }
 
 fn one_by_one(

@@ -91,12 +91,11 @@ impl Op {
     pub fn cost(self) -> usize {
         match self {
             Self::Recip | Self::Sqrt | Self::Exp => 30,
-            Self::Log | Self::Log1p => 50,
-            Self::Lgamma => 150,
+            Self::Log | Self::Log1p | Self::Expm1 | Self::Sin | Self::Cos => 50,
+            Self::Pow => 80,
+            Self::Lgamma | Self::LogErfc => 150,
             Self::LogGammaP | Self::LogGammaQ | Self::LogBetaI => 20_000,
-            Self::Expm1 | Self::Sin | Self::Cos | Self::Atan | Self::LogErfc | Self::InvPhi | Self::Pow => {
-                1500
-            }
+            Self::Atan | Self::InvPhi => 1500,
             _ if self.is_random() => 1500,
             _ => 6,
         }
