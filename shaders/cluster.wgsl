@@ -13,9 +13,13 @@ const TILE_BITS = 5u;
 @compute @workgroup_size(WORKGROUP_SIZE)
 fn draw_links(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let strip = strip_at(workgroup_index(id), thread, LAYERS);
-    if !strip.exists || this_leg.draws == 0u {
-        return;
+    if strip.exists && this_leg.draws > 0u {
+        draw_strip_links(strip);
     }
+    add_tally(strip, thread);
+}
+
+fn draw_strip_links(strip: Strip) {
     rule[0] = rule_at(strip.sheet, CLASSES);
     pcg = load_streams(strip.index);
     for (var row = strip.first_row; row < strip.end_row; row++) {
@@ -32,7 +36,6 @@ fn draw_links(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index)
         tally.y++;
     }
     store_streams(strip.index, pcg);
-    add_tally(strip);
 }
 
 // The word that one invocation of the other stages owns.
@@ -86,7 +89,7 @@ fn trees_of(word: Word, drawn: vec4u) -> Trees {
 // The last two tallies count the workgroups that ran, and the invocations that were cut short.
 fn report(thread: u32, is_done: bool) {
     if (thread == 0u && this_leg.draws > 0u) || !is_done {
-        atomicAdd(&tallies[2u * GROUPS * LAYERS * SHEET_STRIPS + u32(!is_done)], 1u);
+        atomicAdd(&tallies[4u * GROUPS * LAYERS + u32(!is_done)], 1u);
     }
 }
 
@@ -106,29 +109,38 @@ fn plant(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thre
     report(thread, true);
 }
 
-// The label of the root of a node's tree. Loops are tested at both ends, as in `decide_flips`.
-fn find(word: Word, start: u32) -> u32 {
-    var node = start;
-    var label = load_labels(label_address(word, node));
-    while label >> COIN_BITS != node {
-        node = label >> COIN_BITS;
-        label = load_labels(label_address(word, node));
-        if label >> COIN_BITS == node {
+// The label of the node that a label leads to.
+fn hop(word: Word, label: u32) -> u32 {
+    return load_labels(label_address(word, label >> COIN_BITS));
+}
+
+// The label of the root of a node's tree. All lanes make the first hops together, and few need more.
+// Loops are tested at both ends, as in `decide_flips`.
+fn find(word: Word, node: u32) -> u32 {
+    var label = hop(word, hop(word, hop(word, node << COIN_BITS)));
+    var next = hop(word, label);
+    while next != label {
+        label = next;
+        next = hop(word, label);
+        if next == label {
             break;
         }
     }
     return label;
 }
 
-// Hangs the later root under the earlier. If another invocation has hung it first, its new parent is united in turn.
+// Hangs an ancestor of one node under an earlier ancestor of the other. If it had a parent, that is united in turn.
 fn unite(word: Word, first: u32, second: u32) {
-    var nodes = vec2u(first, second);
+    var labels = vec2u(first, second) << vec2u(COIN_BITS);
     loop {
-        let roots = vec2u(find(word, nodes.x), find(word, nodes.y));
-        let earlier = min(roots.x, roots.y);
-        let later = max(roots.x, roots.y) >> COIN_BITS;
-        nodes = vec2u(earlier, lower_labels(label_address(word, later), earlier)) >> vec2u(COIN_BITS);
-        if nodes.y == later {
+        labels = vec2u(hop(word, hop(word, labels.x)), hop(word, hop(word, labels.y)));
+        let earlier = min(labels.x, labels.y);
+        let later = max(labels.x, labels.y) >> COIN_BITS;
+        if earlier >> COIN_BITS == later {
+            break;
+        }
+        labels = vec2u(earlier, lower_labels(label_address(word, later), earlier));
+        if labels.y >> COIN_BITS == later {
             break;
         }
     }

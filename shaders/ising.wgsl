@@ -142,7 +142,9 @@ fn survey(strip: Strip, view: u32, counts_bonds: bool, counts_spins: bool) {
 
     let wave = bitcast<vec4i>(load_waves(strip.even_x / 2u));
     let first = select(4u, 0u, view == SPINS);
-    for (var chain = 0u; chain < PACK_CHAINS; chain++) {
+    for (var turn = 0u; turn < LIVE_CHAINS; turn++) {
+        // Neighbouring strips begin with different chains, so that their atomics do not collide.
+        let chain = (turn + strip.even_x / 2u) % LIVE_CHAINS;
         var count = vec3i();
         for (var plane = 0u; plane < COUNTER_PLANES; plane++) {
             let bits = counters[plane] & vec3u(FIRST_CHAIN << chain);

@@ -2,7 +2,7 @@
 // `lattice/layout.rs` explains the layout; `lattice/gpu/shader.rs` writes the constants in capitals and
 // declares the tables. The spins' own file (`ising.wgsl`, ...) defines `propose` and `measure`.
 
-// Per strip: accepted flips, and rows finished.
+// Per sheet, in two words each: accepted flips, and rows finished.
 @group(0) @binding(1) var<storage, read_write> tallies: array<atomic<u32>>;
 @group(0) @binding(2) var<storage, read_write> records: array<atomic<u32>>;
 // Per chain: the first two words of its record, for `exchange.wgsl`.
@@ -15,6 +15,7 @@ const GROUP_CHAINS = GROUP_PACKS * PACK_CHAINS;
 const SHEET_RECORD = GROUP_CHAINS * RECORD;
 
 var<workgroup> totals: array<atomic<i32>, SHEET_RECORD>;
+var<workgroup> shared_tally: array<atomic<u32>, 2>;
 var<private> tally: vec2u;
 // The sheet's thresholds by class: see `lattice/rules.rs`.
 var<private> rule: array<vec2u, CLASSES>;
@@ -207,9 +208,18 @@ fn flush(index: u32, total: i32) {
     }
 }
 
-fn add_tally(strip: Strip) {
-    atomicAdd(&tallies[2u * strip.index], tally.x);
-    atomicAdd(&tallies[2u * strip.index + 1u], tally.y);
+// The whole workgroup calls this.
+fn add_tally(strip: Strip, thread: u32) {
+    atomicAdd(&shared_tally[0], tally.x);
+    atomicAdd(&shared_tally[1], tally.y);
+    workgroupBarrier();
+    if thread < 2u {
+        let total = atomicLoad(&shared_tally[thread]);
+        let at = 4u * strip.sheet + 2u * thread;
+        if atomicAdd(&tallies[at], total) > ~total {
+            atomicAdd(&tallies[at + 1u], 1u);
+        }
+    }
 }
 
 // A step of `leg` is one colour. A sheet that fits in one workgroup makes many steps per dispatch;
@@ -217,7 +227,7 @@ fn add_tally(strip: Strip) {
 fn run(workgroup: u32, thread: u32, sweeps: bool, measures: bool) {
     let strip = strip_at(workgroup, thread, select(LAYERS, REPORTED_LAYERS, measures));
     for (var entry = 0u; entry < CLASSES; entry++) {
-        rule[entry] = rule_at(strip.sheet, entry);
+        rule[entry] = select(rule_at(strip.sheet, entry), ONLY_RULE[entry], HAS_ONLY_RULE);
     }
     if strip.exists && sweeps {
         pcg = load_streams(strip.index);
@@ -249,12 +259,10 @@ fn run(workgroup: u32, thread: u32, sweeps: bool, measures: bool) {
         }
     }
 
-    if strip.exists {
-        if sweeps {
-            store_streams(strip.index, pcg);
-        }
-        add_tally(strip);
+    if strip.exists && sweeps {
+        store_streams(strip.index, pcg);
     }
+    add_tally(strip, thread);
 }
 
 @compute @workgroup_size(WORKGROUP_SIZE)
@@ -273,9 +281,8 @@ fn weigh(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thre
     let strip = strip_at(workgroup_index(id), thread, LAYERS);
     if strip.exists && this_leg.draws > 0u {
         measure(strip, false);
-        add_tally(strip);
     }
-    workgroupBarrier();
+    add_tally(strip, thread);
     for (var term = thread; term < 2u * GROUP_CHAINS; term += WORKGROUP_SIZE) {
         let total = atomicLoad(&totals[term / 2u * RECORD + term % 2u]);
         atomicAdd(&terms[2u * strip.sheet * GROUP_CHAINS + term], bitcast<u32>(total));

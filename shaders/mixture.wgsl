@@ -9,24 +9,32 @@ struct Bins {
 }
 
 @group(0) @binding(3) var<uniform> bins: array<Bins, DIMENSIONS>;
-// Per chain and quantity: the sum, and the sum of squares.
+// By quantity, then chain: the sum, and the sum of squares.
 @group(0) @binding(4) var<storage, read_write> sums: array<vec2f>;
 @group(0) @binding(5) var<storage, read_write> counts: array<atomic<u32>>;
 @group(0) @binding(6) var<storage, read_write> kept_draws: array<f32>;
 
-var<private> coordinate_sums: array<vec2f, DIMENSIONS>;
-var<private> weight_sums: array<vec2f, COMPONENTS>;
+// Few sums stay in registers for a whole dispatch. Many would spill.
+var<private> held_sums: array<vec2f, max(HELD, 1u)>;
 
 fn begin(chain: u32) {
-    let first_sum = chain * (DIMENSIONS + COMPONENTS);
-    for (var i = 0u; i < DIMENSIONS; i++) { coordinate_sums[i] = sums[first_sum + i]; }
-    for (var i = 0u; i < COMPONENTS; i++) { weight_sums[i] = sums[first_sum + DIMENSIONS + i]; }
+    for (var quantity = 0u; quantity < HELD; quantity++) {
+        held_sums[quantity] = sums[quantity * CHAINS + chain];
+    }
 }
 
 fn end(chain: u32) {
-    let first_sum = chain * (DIMENSIONS + COMPONENTS);
-    for (var i = 0u; i < DIMENSIONS; i++) { sums[first_sum + i] = coordinate_sums[i]; }
-    for (var i = 0u; i < COMPONENTS; i++) { sums[first_sum + DIMENSIONS + i] = weight_sums[i]; }
+    for (var quantity = 0u; quantity < HELD; quantity++) {
+        sums[quantity * CHAINS + chain] = held_sums[quantity];
+    }
+}
+
+fn add_to_sums(chain: u32, quantity: u32, value: f32) {
+    if HELD > 0u {
+        held_sums[quantity] += vec2f(value, value * value);
+    } else {
+        sums[quantity * CHAINS + chain] += vec2f(value, value * value);
+    }
 }
 
 fn density_at(point: ptr<function, Point>) -> Density {
@@ -37,7 +45,7 @@ fn record(chain: u32, draw: u32, coordinate: u32, value: f32) {
     if coordinate >= DIMENSIONS {
         return;
     }
-    coordinate_sums[coordinate] += vec2f(value, value * value);
+    add_to_sums(chain, coordinate, value);
     let axis = bins[coordinate];
     let cell = axis.first_cell + u32(i32(clamp(value * axis.per_unit + axis.shift, 0.0, axis.last)));
     let cells = bins[DIMENSIONS - 1u].first_cell + u32(bins[DIMENSIONS - 1u].last) + 1u;
@@ -59,7 +67,6 @@ fn measure(chain: u32, draw: u32) {
     for (var component = 0u; component < COMPONENTS; component++) {
         let responsibility = exp2(log_term(component, &point) - density.peak) / density.mass;
         // Centred on the weight, so that the sums stay small in f32.
-        let value = responsibility - parameter(header(component), true).z;
-        weight_sums[component] += vec2f(value, value * value);
+        add_to_sums(chain, DIMENSIONS + component, responsibility - parameter(header(component), true).z);
     }
 }

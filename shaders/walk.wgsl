@@ -1,5 +1,6 @@
 // One chain of a density of real numbers per invocation, in whitened coordinates. Twin of `continuous/walker.rs`.
 // `continuous/gpu.rs` writes the constants in capitals, and declares and packs the table `parameters`.
+// It also unrolls the loops over BLOCKS and COMPONENTS, unless they are long.
 // The model's own file defines `begin`, `density_at`, `measure` and `end`.
 
 // Coordinates come in blocks of four, and matrices in 4×4 tiles of their lower triangle.
@@ -27,24 +28,12 @@ var<private> density: Density;
 // The invocation's place in its workgroup. PARTS neighbours run the same chain, and share the long sums in its density.
 var<private> thread: u32;
 
-// A small model is read once, because some drivers would fetch a uniform again at every step.
-const IS_SMALL = COMPONENTS * DIMENSIONS <= 8u && BLOCKS == 1u;
-var<private> cached: array<vec4f, select(1u, FIRST_COMPONENT + COMPONENTS * COMPONENT_SIZE, IS_SMALL)>;
-
-fn cache_parameters() {
-    for (var index = 0u; index < FIRST_COMPONENT; index++) {
-        cached[index] = parameter(index, false);
-    }
-    for (var component = 0u; component < COMPONENTS; component++) {
-        for (var part = 0u; part < COLOUR; part++) {
-            cached[header(component) + part] = parameter(header(component) + part, false);
-        }
-    }
-}
+// For a driver that would fetch a uniform again at every step, a small model is read once.
+var<private> cached: array<vec4f, max(CACHED, 1u)>;
 
 // `is_shared` says that every chain asks for the same index.
 fn parameter(index: u32, is_shared: bool) -> vec4f {
-    if IS_SMALL && is_shared {
+    if CACHED > 0u && is_shared {
         return cached[index];
     }
     return bitcast<vec4f>(load_parameters(index));
@@ -55,19 +44,26 @@ fn header(component: u32) -> u32 {
     return FIRST_COMPONENT + component * COMPONENT_SIZE;
 }
 
-// One block of a lower-triangular matrix times a point. Low dimensions skip the padding.
+// One block of a lower-triangular matrix times a point.
 fn product(matrix: u32, block: u32, point: ptr<function, Point>, is_shared: bool) -> vec4f {
+    let tiles = matrix + 2u * block * (block + 1u);
     var sum = vec4f();
-    // A bound that is plainly constant lets drivers unroll this loop and those around it.
-    for (var column = 0u; column < select(block + 1u, 1u, BLOCKS == 1u); column++) {
-        let tile = matrix + 4u * (block * (block + 1u) / 2u + column);
-        let factor = (*point)[column];
-        sum += parameter(tile, is_shared) * factor.x;
-        if DIMENSIONS > 1u { sum += parameter(tile + 1u, is_shared) * factor.y; }
-        if DIMENSIONS > 2u { sum += parameter(tile + 2u, is_shared) * factor.z; }
-        if DIMENSIONS > 3u { sum += parameter(tile + 3u, is_shared) * factor.w; }
+    for (var column = 0u; column < BLOCKS; column++) {
+        if column < block {
+            let tile = tiles + 4u * column;
+            let factor = (*point)[column];
+            sum += parameter(tile, is_shared) * factor.x + parameter(tile + 1u, is_shared) * factor.y
+                + parameter(tile + 2u, is_shared) * factor.z + parameter(tile + 3u, is_shared) * factor.w;
+        }
     }
-    return select(vec4f(), sum, vec4u(0u, 1u, 2u, 3u) < vec4u(DIMENSIONS));
+    // The tile on the diagonal, without its zeros. Low dimensions skip the padding too.
+    let tile = tiles + 4u * block;
+    let factor = (*point)[block];
+    sum += parameter(tile, is_shared) * factor.x;
+    if DIMENSIONS > 1u { sum = vec4f(sum.x, sum.yzw + parameter(tile + 1u, is_shared).yzw * factor.y); }
+    if DIMENSIONS > 2u { sum = vec4f(sum.xy, sum.zw + parameter(tile + 2u, is_shared).zw * factor.z); }
+    if DIMENSIONS > 3u { sum.w += parameter(tile + 3u, is_shared).w * factor.w; }
+    return select(vec4f(), sum, vec4u(0u, 1u, 2u, 3u) + 4u * block < vec4u(DIMENSIONS));
 }
 
 fn log_term(component: u32, point: ptr<function, Point>) -> f32 {
@@ -196,8 +192,8 @@ fn walk(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
     let chain = min(index, CHAINS - 1u);
     let writes = index < CHAINS && local % PARTS == 0u;
     thread = local;
-    if IS_SMALL {
-        cache_parameters();
+    for (var index = 0u; index < CACHED; index++) {
+        cached[index] = parameter(index, false);
     }
     let stored = chains[chain].density;
     pcg = chains[chain].stream;

@@ -1,6 +1,7 @@
 // XY spins, as angles in 2⁻³² turns, for `lattice.wgsl`. Twin of `lattice/cpu/xy.rs`.
 
 const QUARTER_TURN = 1u << 30u;
+const GOLDEN_TURN = 0x9e3779b9u;
 
 // 1 − cos, as twice the squared sine of half the angle. It is exactly even, and keeps its digits
 // at small angles. The built-in cosine promises neither.
@@ -29,6 +30,21 @@ fn propose(strip: Strip, row: u32, x: u32, spin: u32, neighbours: array<vec2u, N
     }
     let ratio = exp2(clamp(-bitcast<f32>(rule[0].y) * change, -100.0, 1.0));
     return choose(strip.live, select(spin, proposal, f32(random_word()) + 0.5 < ratio * 4294967296.0), spin);
+}
+
+// A cluster is reflected in the x axis (Wolff's embedding). Whether a bond joins one depends on its spins' y parts.
+fn link(spin: u32, other: u32, live: u32) -> u32 {
+    let strength = 2.0 * bitcast<f32>(rule[0].y) * cos_sin(spin).y * cos_sin(other).y;
+    return u32(f32(random_word()) > exp2(clamp(-strength, -100.0, 1.0)) * 4294967296.0) & live;
+}
+
+fn toss_coins() -> u32 {
+    return random_word();
+}
+
+// All spins then turn alike, which gives the next update another axis.
+fn turned(spin: u32, coins: u32) -> u32 {
+    return select(spin, 0u - spin, (coins & 1u) == 1u) + GOLDEN_TURN;
 }
 
 fn add_fixed(strip: Strip, word: u32, sum: f32) {

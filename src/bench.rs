@@ -1,8 +1,8 @@
 //! Times each kernel on fixed workloads, and checks the answers that it times.
 
 use crate::{
-    Boltzmann, Device, Estimate, Lattice, Mixture, MixtureSpec, Model, Quadratic, Result, Run, Settings,
-    SpinModel, Spins, Update, Vartype, sample,
+    Boltzmann, Device, DeviceKind, Estimate, Lattice, Mixture, MixtureSpec, Model, Quadratic, Result, Run,
+    Settings, SpinModel, Spins, Update, Vartype, sample,
 };
 use serde::Serialize;
 
@@ -11,6 +11,8 @@ const MAX_Z: f64 = 5.0;
 const THIN: u64 = 10;
 /// Each case runs for about this long after warm-up, unless its least draws take longer.
 const SECONDS: f64 = 1.5;
+/// A hardware GPU needs this many times the chains to fill it.
+const HARDWARE_FACTOR: usize = 32;
 
 /// One workload.
 pub struct Case {
@@ -128,7 +130,8 @@ pub fn cases() -> Result<Vec<Case>> {
 
 impl Case {
     fn run(&self, device: &Device, warmup: u64, draws: u64) -> Result<Run> {
-        let (chains, update) = (Some(self.chains), self.update);
+        let factor = if device.info().kind == DeviceKind::Gpu { HARDWARE_FACTOR } else { 1 };
+        let (chains, update) = (Some(factor * self.chains), self.update);
         let settings = Settings {
             chains,
             warmup: Some(warmup),
@@ -151,7 +154,7 @@ impl Case {
         Ok(Timing {
             name: self.name,
             update: self.update,
-            chains: self.chains,
+            chains: run.chains,
             updates_per_second: run.updates as f64 / run.seconds,
             quantity: quantity.clone(),
             z,

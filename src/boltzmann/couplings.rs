@@ -12,6 +12,9 @@ use rayon::prelude::*;
 const MAX_FIELD: f64 = ((1u32 << 30) - (1 << 23)) as f64;
 const MAX_ENERGY: f64 = (1u64 << 48) as f64;
 const MAX_DECIMALS: i32 = 9;
+const RUN: usize = 16;
+/// The links that are worth a thread.
+const TASK_LINKS: usize = 1 << 16;
 
 #[derive(Clone)]
 pub struct Couplings {
@@ -20,8 +23,8 @@ pub struct Couplings {
     /// By node.
     pub biases: Vec<i32>,
     pub is_clamped: Vec<bool>,
-    /// As [`Graph::links`], with the bits of each weight in place of its edge.
-    pub links: Vec<[u32; 2]>,
+    /// By link.
+    pub weights: Vec<i32>,
     /// Every field fits in a signed integer of this many bits: 8, 16 or 32.
     pub field_bits: usize,
     /// No energy is further from `base` than this many quanta.
@@ -52,22 +55,33 @@ fn common_step(terms: impl Iterator<Item = f64> + Clone, finest: f64) -> Option<
     (0..=MAX_DECIMALS).find_map(step_with).filter(|&step| step >= finest)
 }
 
+/// The low bits of the sum's mantissa hold the nearest integer. Unlike a cast, this is vectorised.
 fn whole(term: f64, per_step: f64) -> i32 {
-    (term * per_step + 0.5f64.copysign(term)) as i32
+    (term * per_step + (3u64 << 51) as f64).to_bits() as i32
 }
 
 /// The sum of a function over each unit's bias and weights.
 fn by_unit(model: &Quadratic, of_term: impl Fn(f64) -> f64) -> Vec<f64> {
     let (mut sums, mut done) = (Vec::from_iter(model.biases.iter().map(|&bias| of_term(bias))), 0);
-    // The edges come by their first unit, whose sum can stay in a register.
-    for edges in model.edges.chunk_by(|a, b| a[0] == b[0]) {
-        let mut own = 0.0;
-        for (edge, &weight) in edges.iter().zip(&model.weights[done..]) {
-            own += of_term(weight);
-            sums[edge[1] as usize] += of_term(weight);
+    // The edges are sorted, so that a layer or a dense row has many at a time that lead to consecutive units.
+    while let Some(&[first, second]) = model.edges.get(done) {
+        let is_run =
+            |length: usize| model.edges.get(done + length - 1) == Some(&[first, second + length as u32 - 1]);
+        let (mut own, mut at) = ([0.0; RUN], 0);
+        while is_run(at + RUN) {
+            let (weights, others) =
+                (&model.weights[done + at..][..RUN], &mut sums[second as usize + at..][..RUN]);
+            for lane in 0..RUN {
+                own[lane] += of_term(weights[lane]);
+                others[lane] += of_term(weights[lane]);
+            }
+            at += RUN;
         }
-        sums[edges[0][0] as usize] += own;
-        done += edges.len();
+        if at == 0 {
+            sums[second as usize] += of_term(model.weights[done]);
+        }
+        sums[first as usize] += if at == 0 { of_term(model.weights[done]) } else { own.iter().sum() };
+        done += at.max(1);
     }
     sums
 }
@@ -87,12 +101,17 @@ impl Couplings {
         // A spin is 2x − 1. Its field is counted in steps, so a quantum of energy is two.
         let is_spin = model.vartype == Vartype::Spin;
         let span = if is_spin { 2.0 } else { 1.0 };
-        let link = |&[node, edge]: &[u32; 2]| {
-            [node, (weights.get(edge as usize).copied().unwrap_or(0) as u32) << u32::from(is_spin)]
-        };
-        let links: Vec<[u32; 2]> = graph.links.par_iter().with_min_len(1 << 16).map(link).collect();
+        let mut links = vec![0; graph.edges.len()];
+        links.par_chunks_mut(TASK_LINKS).zip(graph.edges.par_chunks(TASK_LINKS)).for_each(
+            |(links, edges)| {
+                let (weights, shift) = (&weights[..], u32::from(is_spin));
+                for (link, &edge) in links.iter_mut().zip(edges) {
+                    *link = weights.get(edge as usize).copied().unwrap_or(0) << shift;
+                }
+            },
+        );
         let bias = |node: usize| {
-            let pull = || links[graph.row(node)].iter().map(|link| link[1] as i32 / 2).sum::<i32>();
+            let pull = || links[graph.row(node)].iter().map(|weight| weight >> 1).sum::<i32>();
             biases.get(graph.unit_of[node] as usize).copied().unwrap_or(0) - if is_spin { pull() } else { 0 }
         };
         let sum = |terms: &[i32]| terms.iter().map(|&term| i64::from(term)).sum::<i64>() as f64;
@@ -101,7 +120,7 @@ impl Couplings {
             base: model.offset + if is_spin { step * (sum(&weights) - sum(&biases)) } else { 0.0 },
             biases: (0..graph.nodes()).map(bias).collect(),
             is_clamped: Self::clamped_nodes(model, graph, clamped),
-            links,
+            weights: links,
             field_bits: [8, 16]
                 .into_iter()
                 .find(|bits| largest_field * per_step < f64::from(1 << (bits - 1)) - 0.5)
@@ -147,14 +166,14 @@ impl Couplings {
 
     /// The quanta of which every change of energy is a multiple.
     pub fn level_spacing(&self) -> u64 {
-        let weights = self.links.iter().map(|link| link[1] as i32).chain(self.biases.iter().copied());
+        let weights = self.weights.iter().chain(&self.biases);
         weights.fold(0, |divisor, weight| greatest_divisor(divisor, weight.unsigned_abs().into())).max(1)
     }
 
     /// By node: the first node of its connected part, if inverting that whole part never changes the energy.
     pub fn mirrored_parts(&self, graph: &Graph) -> Vec<Option<u32>> {
         let is_balanced = |node: usize| {
-            let pull = self.links[graph.row(node)].iter().map(|link| i64::from(link[1] as i32)).sum::<i64>();
+            let pull = self.weights[graph.row(node)].iter().map(|&weight| i64::from(weight)).sum::<i64>();
             !self.is_clamped[node] && 2 * i64::from(self.biases[node]) + pull == 0
         };
         let (mut parts, mut is_seen, mut part) =
@@ -164,7 +183,7 @@ impl Couplings {
             let mut done = 0;
             while let Some(&node) = part.get(done) {
                 // An edge of weight 0 joins too: its product is counted without a mirror.
-                let neighbours = self.links[graph.row(node)].iter().map(|link| link[0] as usize);
+                let neighbours = graph.neighbours[graph.row(node)].iter().map(|&node| node as usize);
                 part.extend(neighbours.filter(|&node| !std::mem::replace(&mut is_seen[node], true)));
                 done += 1;
             }

@@ -22,8 +22,9 @@ pub struct Graph {
     pub starts: Vec<u32>,
     /// How many of each node's links go to earlier nodes.
     pub earlier: Vec<u32>,
-    /// By link: the neighbouring node, and the edge.
-    pub links: Vec<[u32; 2]>,
+    /// By link: the node that it leads to, and its edge.
+    pub neighbours: Vec<u32>,
+    pub edges: Vec<u32>,
     /// By node: whether it has the neighbours of the node before it, in their order, as in a layer of an RBM.
     pub repeats: Vec<bool>,
     /// Where the runs of nodes begin whose energies are summed together, and the last one ends.
@@ -116,13 +117,14 @@ impl Graph {
         unit_of.iter().zip(0..).for_each(|(&unit, node)| node_of[unit as usize] = node);
 
         let starts = running_totals(unit_of.iter().map(|&unit| degrees[unit as usize].next_multiple_of(2)));
-        let padded =
-            starts.windows(2).zip(0..).flat_map(|(row, node)| (row[0]..row[1]).map(move |_| [node, PADDING]));
-        let (mut links, mut next): (Vec<[u32; 2]>, _) = (padded.collect(), starts.clone());
+        let padded = starts.windows(2).zip(0..).flat_map(|(row, node)| (row[0]..row[1]).map(move |_| node));
+        let (mut neighbours, mut next): (Vec<u32>, _) = (padded.collect(), starts.clone());
+        let mut link_edges = vec![PADDING; neighbours.len()];
         let mut link = |order: fn([u32; 2]) -> [u32; 2], next: &mut [u32]| {
             for (edge, index) in edges.iter().zip(0..) {
                 let [from, to] = order(edge.map(|unit| node_of[unit as usize]));
-                links[next[from as usize] as usize] = [to, index];
+                let link = next[from as usize] as usize;
+                (neighbours[link], link_edges[link]) = (to, index);
                 next[from as usize] += 1;
             }
         };
@@ -131,13 +133,12 @@ impl Graph {
             next.iter().zip(&starts).take(unit_of.len()).map(|(end, start)| end - start).collect();
         link(|[a, b]| [a.min(b), a.max(b)], &mut next);
         let strips = strips(&earlier, edges.len());
-        let neighbours = |node: usize| {
-            let row = &links[starts[node] as usize..starts[node + 1] as usize];
-            row.iter().map(|&[neighbour, edge]| (edge != PADDING).then_some(neighbour))
+        let row = |node: usize| {
+            let links = &neighbours[starts[node] as usize..starts[node + 1] as usize];
+            links.iter().map(move |&neighbour| (neighbour as usize != node).then_some(neighbour))
         };
-        let repeats =
-            (0..unit_of.len()).map(|node| node > 0 && neighbours(node).eq(neighbours(node - 1))).collect();
-        Self { unit_of, node_of, colours, starts, earlier, links, repeats, strips }
+        let repeats = (0..unit_of.len()).map(|node| node > 0 && row(node).eq(row(node - 1))).collect();
+        Self { unit_of, node_of, colours, starts, earlier, neighbours, edges: link_edges, repeats, strips }
     }
 
     pub fn nodes(&self) -> usize {
@@ -181,10 +182,9 @@ mod tests {
             assert!(!is_bipartite || graph.colours.len() <= 2);
             assert_eq!(graph.earlier.iter().sum::<u32>() as usize, edges.len());
             for colour in &graph.colours {
-                let links = colour.clone().flat_map(|node| &graph.links[graph.row(node)]);
-                assert!(
-                    links.filter(|link| link[1] != PADDING).all(|link| !colour.contains(&(link[0] as usize)))
-                );
+                let mut links = colour.clone().flat_map(|node| graph.row(node));
+                assert!(links.all(|link| graph.edges[link] == PADDING
+                    || !colour.contains(&(graph.neighbours[link] as usize))));
             }
         }
     }

@@ -149,12 +149,17 @@ impl Machine {
 
     /// New weights for the same graph: one per unit, and one per edge in the order of [`Quadratic::edges`].
     pub fn set_weights(&mut self, biases: &[f64], weights: &[f64]) -> Result<()> {
+        self.set_signed_weights(1.0, biases, weights)
+    }
+
+    pub(super) fn set_signed_weights(&mut self, sign: f64, biases: &[f64], weights: &[f64]) -> Result<()> {
         let (units, edges) = (self.quadratic.units(), self.quadratic.edges.len());
         require!(biases.len() == units, "there are {} biases for {units} units", biases.len());
         require!(weights.len() == edges, "there are {} weights for {edges} edges", weights.len());
         require_weights(biases).and(require_weights(weights))?;
-        self.quadratic.biases.copy_from_slice(biases);
-        self.quadratic.weights.copy_from_slice(weights);
+        for (old, new) in [(&mut self.quadratic.biases, biases), (&mut self.quadratic.weights, weights)] {
+            old.iter_mut().zip(new).for_each(|(old, new)| *old = sign * new + 0.0);
+        }
         self.upload(Couplings::new(&self.quadratic, &self.setup.graph, self.clamped.iter().copied()))
     }
 

@@ -145,6 +145,8 @@ impl Boltzmann {
             is_tempered: plan.tuning.update == Update::Tempering,
             reported: self.betas.len(),
             block_draws: plan.block_draws as usize,
+            // Idle chains are counted for the error bars.
+            is_half_idle: false,
             pairs: if plan.is_pilot() { Arc::new([]) } else { units.chain(edges).collect() },
             counted: Census::counted(&plan.own, plan.chains),
             ..self.plain_setup(Acceptance::of(plan.tuning.update), plan.seed, plan.chains)

@@ -74,7 +74,7 @@ impl Rbm {
             b.len(),
             self.shape()
         );
-        self.machine.set_weights(&negated(a.iter().chain(b)), &negated(w))
+        self.machine.set_signed_weights(-1.0, &[a, b].concat(), w)
     }
 
     /// Holds the visible units at a batch of data, by chain and then unit. `None` frees them.

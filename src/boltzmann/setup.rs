@@ -47,6 +47,8 @@ pub struct Setup {
     /// The pairs of nodes for which it is counted how often they differ, and the chains in which it is.
     pub pairs: Arc<[[u32; 2]]>,
     pub counted: Range<usize>,
+    /// The run has so few chains that a pack's upper half need not move.
+    pub is_half_idle: bool,
 }
 
 /// `draws` rounds of `thin` sweeps, after so many sweeps of the whole run.
@@ -114,6 +116,7 @@ impl Setup {
             block_draws: 0,
             pairs: Arc::new([]),
             counted: 0..0,
+            is_half_idle: chains <= PACK / 2,
         }
     }
 

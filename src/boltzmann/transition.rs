@@ -56,8 +56,9 @@ impl Boltzmann {
         let flip_probability = |state: usize, node: usize| {
             let is_set =
                 |node: usize| bit_of(node).map_or(self.held(node, 0) != 0, |bit| state >> bit & 1 == 1);
-            let links = couplings.links[graph.row(node)].iter().filter(|link| is_set(link[0] as usize));
-            let field = links.fold(couplings.biases[node], |field, link| field.wrapping_add(link[1] as i32));
+            let links = graph.row(node).filter(|&link| is_set(graph.neighbours[link] as usize));
+            let field =
+                links.fold(couplings.biases[node], |field, link| field.wrapping_add(couplings.weights[link]));
             let (change, slope) =
                 (if is_set(node) { -field } else { field }, Acceptance::slope(beta, couplings.quantum));
             let odds = dispatch!(Level::new(), simd => acceptance.odds(slope, f32x16::splat(simd, change as f32))[0]);

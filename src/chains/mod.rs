@@ -67,7 +67,7 @@ pub enum Update {
     Metropolis,
     /// Heat bath (ising, spin-glass, boltzmann)
     Gibbs,
-    /// Swendsen-Wang cluster flips, with local sweeps between them (ising, potts)
+    /// Swendsen-Wang cluster flips, with local sweeps between them (ising, potts, xy)
     Cluster,
     /// Local sweeps, with swaps between temperatures (lattices, boltzmann)
     Tempering,

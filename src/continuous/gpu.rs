@@ -15,6 +15,10 @@ use wgpu::Buffer;
 /// Four f32 or u32 words.
 type Quad = [u32; 4];
 
+/// Unrolled loops keep points in registers, and skip the zeros of a matrix. Past these sizes they compile too slowly.
+const MAX_UNROLLED_BLOCKS: usize = 8;
+const MAX_UNROLLED_QUADS: usize = 448;
+
 pub fn real(bits: &u32) -> f64 {
     f32::from_bits(*bits).into()
 }
@@ -91,19 +95,23 @@ impl Extension {
     /// A loop of n rounds counts n + 1 times.
     fn steps_per_dispatch(&self, walk: &Walk) -> u64 {
         let shape = Shape::of(walk);
-        let per_product = shape.tiles + 2 * shape.blocks + 3;
+        let per_product =
+            if shape.blocks <= MAX_UNROLLED_BLOCKS { 3 } else { shape.blocks * (shape.blocks + 2) + 3 };
         let per_step_and_draw = 2 * (shape.components + 3) * per_product + 36 + self.step_iterations;
         ((LOOP_BUDGET - self.dispatch_iterations - 8) / per_step_and_draw).saturating_sub(1) as u64
     }
 
-    pub fn shader(&self, walk: &Walk, chains: usize) -> Shader {
+    pub fn shader(&self, walk: &Walk, chains: usize, caches: bool) -> Shader {
         let shape = Shape::of(walk);
+        let is_small = shape.table().elements <= MAX_UNROLLED_QUADS;
+        let cached = if is_small && caches { shape.table().elements } else { 0 };
         Shader::new(
             &[include_str!("../../shaders/walk.wgsl"), &self.source],
             &[&[shape.table()], &self.tables[..]].concat(),
         )
         .numbers([
             ("WORKGROUP_SIZE", self.workgroup_size()),
+            ("CACHED", cached),
             ("PARTS", self.parts),
             ("CHAINS", chains),
             ("DIMENSIONS", walk.dimensions),
@@ -121,6 +129,9 @@ impl Extension {
         ])
         .reals([("IMPOSSIBLE", IMPOSSIBLE), ("MAX_MISMATCH", MAX_MISMATCH)])
         .flag("DIRECT", walk.is_direct)
+        .unrolled("BLOCKS", shape.blocks, shape.blocks <= MAX_UNROLLED_BLOCKS)
+        .unrolled("COMPONENTS", shape.components, is_small)
+        .unrolled("CACHED", cached, true)
     }
 }
 
@@ -151,8 +162,11 @@ impl GpuWalk {
             (gpu.zeroed("the chains", 4 * (2 + shape.blocks) * count)?, gpu.table(shape.table())?);
         let buffers = [&[Binding::Storage(&chains), Binding::Storage(&tallies)], buffers].concat();
         let mut kernel = Kernel::new(gpu)?;
-        let program =
-            kernel.compile(&extension.shader(&walk, count), &buffers, &[&[&parameters], tables].concat())?;
+        let program = kernel.compile(
+            &extension.shader(&walk, count, gpu.is_tuned_for_lavapipe()),
+            &buffers,
+            &[&[&parameters], tables].concat(),
+        )?;
         let stage =
             kernel.stage(&program, "walk", (count * extension.parts).div_ceil(extension.workgroup_size()))?;
         let steps_per_dispatch = extension.steps_per_dispatch(&walk);
@@ -211,7 +225,10 @@ impl GpuWalk {
             dispatches.extend(legs.iter().map(|&leg| (self.stage, leg)));
         })?;
         let [tallies] = self.gpu().drain([(&self.tallies, 2 * self.own.len())])?;
-        self.gpu().accepted(&tallies, |_| steps + thin.map_or(0, |thin| steps / thin))
+        let work = steps + thin.map_or(0, |thin| steps / thin);
+        let accepted =
+            |tally: &[u32]| self.gpu().require_work(tally[1].into(), work).map(|()| u64::from(tally[0]));
+        tallies.chunks(2).map(accepted).sum()
     }
 
     pub fn snapshot(&self) -> Result<Snapshot> {

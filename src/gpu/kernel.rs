@@ -45,6 +45,32 @@ impl Shader {
         self
     }
 
+    pub fn pairs(mut self, name: &str, pairs: &[[u32; 2]]) -> Self {
+        let pairs: String = pairs.iter().map(|[x, y]| format!("vec2u({x}u, {y}u), ")).collect();
+        _ = writeln!(self.constants, "const {name} = array({pairs});");
+        self
+    }
+
+    /// Writes out every loop that counts from a literal up to this constant, since WGSL cannot ask a driver to.
+    pub fn unrolled(mut self, bound: &str, count: usize, is_wanted: bool) -> Self {
+        while let Some(at) = self.body.rfind(&format!(" < {bound}; ")).filter(|_| is_wanted) {
+            let start = self.body[..at].rfind("for (var ").expect("a loop's header");
+            let (header, rest) = self.body[start..].split_once('{').expect("a loop's body");
+            let words: Vec<&str> = header.split(' ').collect();
+            let (counter, first) = (words[2], words[4].trim_end_matches("u;").parse().expect("a literal"));
+            let mut depth = 1;
+            let closes = |letter| {
+                depth += i32::from(letter == '{') - i32::from(letter == '}');
+                depth == 0
+            };
+            let body = &rest[..=rest.find(closes).expect("a loop's end")];
+            let rounds: String =
+                (first..count).map(|round| format!("{{ let {counter} = {round}u;{body}\n")).collect();
+            self.body.replace_range(start..=start + header.len() + body.len(), &rounds);
+        }
+        self
+    }
+
     /// The whole shader, with the generator and the other shared code.
     pub(super) fn source(&self, has_64_bit_integers: bool, placement: Placement) -> String {
         let wide = match has_64_bit_integers {

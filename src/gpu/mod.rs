@@ -20,6 +20,9 @@ use indexmap::IndexMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock};
 
+/// A large GPU runs one block in a millisecond or two, and would then wait as long for the host.
+pub(crate) const MAX_JOINED_BLOCKS: u64 = 32;
+
 /// Choices that may change a GPU's speed, and never its results.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct GpuOptions {
@@ -39,6 +42,8 @@ pub struct Gpu {
     info: DeviceInfo,
     options: GpuOptions,
     placement: table::Placement,
+    /// How many of the plan's blocks it runs between two visits of the host.
+    pub(crate) joined_blocks: u64,
     /// The first error that the device reported. wgpu would otherwise panic on it.
     fault: Arc<OnceLock<String>>,
     /// By source, the most recently used last.
@@ -84,6 +89,11 @@ impl Gpu {
             info: adapter.info.clone(),
             options,
             placement,
+            joined_blocks: match info.device_type {
+                wgpu::DeviceType::Cpu => 1,
+                wgpu::DeviceType::DiscreteGpu => MAX_JOINED_BLOCKS,
+                _ => 2,
+            },
             fault,
             compiled: Arc::default(),
             #[cfg(test)]
@@ -130,19 +140,11 @@ impl Gpu {
         }
     }
 
-    /// Returns the accepted updates from each invocation's (accepted, finished) tally, after
-    /// checking the work finished: some drivers drop a long dispatch and report success.
-    pub(crate) fn accepted(&self, tallies: &[u32], expected_work: impl Fn(usize) -> u64) -> Result<u64> {
-        let mut accepted = 0;
-        for (invocation, tally) in tallies.chunks_exact(2).enumerate() {
-            let (finished, expected) = (u64::from(tally[1]), expected_work(invocation));
-            if finished != expected {
-                return Err(
-                    self.failure(format!("a kernel was cut short, after {finished} of {expected} steps"))
-                );
-            }
-            accepted += u64::from(tally[0]);
+    /// Kernels count the work that they finish, because some drivers drop a long dispatch and report success.
+    pub(crate) fn require_work(&self, finished: u64, expected: u64) -> Result<()> {
+        if finished == expected {
+            return Ok(());
         }
-        Ok(accepted)
+        Err(self.failure(format!("a kernel was cut short, after {finished} of {expected} steps")))
     }
 }

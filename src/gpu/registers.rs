@@ -4,7 +4,8 @@
 
 use super::{DeviceKind, Gpu, GpuOptions, adapters};
 use crate::{
-    Boltzmann, Lattice, Mixture, MixtureSpec, Model, Quadratic, Settings, SpinModel, Spins, Stan, Update, Vartype,
+    Boltzmann, Lattice, Mixture, MixtureSpec, Model, Quadratic, Settings, SpinModel, Spins, Stan, Update,
+    Vartype,
 };
 use ash::vk;
 use naga::back::spv;
@@ -30,7 +31,8 @@ impl Compiler {
             let chip = instance.enumerate_physical_devices().unwrap().into_iter().find(is_amd).unwrap();
             let extensions = [ash::khr::pipeline_executable_properties::NAME.as_ptr()];
             let queues = [vk::DeviceQueueCreateInfo::default().queue_priorities(&[1.0])];
-            let features = vk::PhysicalDeviceFeatures::default().robust_buffer_access(true).shader_int64(true);
+            let features =
+                vk::PhysicalDeviceFeatures::default().robust_buffer_access(true).shader_int64(true);
             let wanted = vk::DeviceCreateInfo::default()
                 .enabled_extension_names(&extensions)
                 .enabled_features(&features)
@@ -54,7 +56,8 @@ impl Compiler {
             force_loop_bounding: false,
             ..Default::default()
         };
-        let only = spv::PipelineOptions { shader_stage: naga::ShaderStage::Compute, entry_point: entry.into() };
+        let only =
+            spv::PipelineOptions { shader_stage: naga::ShaderStage::Compute, entry_point: entry.into() };
         let words = spv::write_vec(&module, &validator.validate(&module).unwrap(), &options, Some(&only));
         let binding = |(_, global): (_, &naga::GlobalVariable)| {
             let kind = match global.space {
@@ -85,26 +88,34 @@ impl Compiler {
             let named = |found: vk::PipelineExecutableStatisticKHR| {
                 (found.name_as_c_str().unwrap().to_string_lossy().into(), found.value.u64)
             };
-            self.reports.get_pipeline_executable_statistics(&executable).unwrap().into_iter().map(named).collect()
+            self.reports
+                .get_pipeline_executable_statistics(&executable)
+                .unwrap()
+                .into_iter()
+                .map(named)
+                .collect()
         }
     }
 }
 
 fn workloads() -> Vec<(&'static str, Box<dyn Model>, Update, usize)> {
-    let lattice = |size: &[usize], spins| Box::new(SpinModel::new(Lattice::periodic(size), spins, &[0.4]).unwrap());
+    let lattice =
+        |size: &[usize], spins| Box::new(SpinModel::new(Lattice::periodic(size), spins, &[0.4]).unwrap());
     let ising = |field| Spins::Ising { coupling: 1.0, field };
     let mixture = |dimensions, components| {
         let (means, sds) = (vec![vec![0.0; dimensions]; components], Some(vec![vec![1.0]; components]));
         Box::new(Mixture::new(&MixtureSpec { means, sds, ..Default::default() }).unwrap())
     };
     let graph = |units: u32, reach: u32, weight: fn(f64) -> f64| {
-        let edges = (0..units).flat_map(|unit| (unit.saturating_sub(reach)..unit).map(move |other| [unit, other]));
+        let edges =
+            (0..units).flat_map(|unit| (unit.saturating_sub(reach)..unit).map(move |other| [unit, other]));
         let edges = edges.zip(1..).map(|(pair, index)| (pair, weight(f64::from(index).sin())));
         let quadratic = Quadratic::new(Vartype::Spin, vec![0.0; units as usize], edges, 0.0).unwrap();
         Box::new(Boltzmann::new(quadratic, &[0.1]).unwrap())
     };
     let [program, data] = ["examples/eight-schools.stan", "examples/eight-schools.json"].map(Path::new);
-    let (glass, potts) = (Spins::SpinGlass { disorder: 32, disorder_seed: 1 }, Spins::Potts { q: 5, coupling: 1.0 });
+    let (glass, potts) =
+        (Spins::SpinGlass { disorder: 32, disorder_seed: 1 }, Spins::Potts { q: 5, coupling: 1.0 });
     vec![
         ("Ising 32768×32768", lattice(&[32_768; 2], ising(0.0)), Update::Metropolis, 1),
         ("Ising 32×32", lattice(&[32; 2], ising(0.0)), Update::Cluster, 256),
@@ -130,14 +141,16 @@ fn no_kernel_spills() {
     println!("| Workload | Kernel | Instructions | Registers | Spilled bytes |\n|---|---|---|---|---|");
     for (name, model, update, chains) in workloads() {
         // A limit on bindings turns off what is tuned to lavapipe, and leaves the rest.
-        let gpu = Gpu::open(&lavapipe, GpuOptions { binding_bytes: Some(1 << 31), ..Default::default() }).unwrap();
+        let gpu =
+            Gpu::open(&lavapipe, GpuOptions { binding_bytes: Some(1 << 31), ..Default::default() }).unwrap();
         let (seed, chains, warmup, draws) = (Some(1), Some(chains), Some(0), Some(1));
         let settings = Settings { seed, chains, warmup, draws, update, ..Default::default() };
         crate::sample(model.as_ref(), &settings, &gpu.clone().into()).unwrap();
         for (source, compiled) in gpu.compiled.lock().unwrap().iter() {
             for entry in compiled.entries() {
                 let found = compiler.statistics(source, &entry);
-                let [instructions, registers, spilled] = ["Instructions", "VGPRs", "Scratch size"].map(|key| found[key]);
+                let [instructions, registers, spilled] =
+                    ["Instructions", "VGPRs", "Scratch size"].map(|key| found[key]);
                 println!("| {name} | `{entry}` | {instructions} | {registers} | {spilled} |");
                 spilling.extend((spilled > 0).then_some((name, entry)));
             }

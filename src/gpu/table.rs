@@ -199,7 +199,9 @@ impl Gpu {
                 for (buffer, words) in parts.iter().zip(words.chunks(parts[0].size() as usize / 4)) {
                     for (offset, piece) in (0..).step_by(4 * PIECE_WORDS).zip(words.chunks(PIECE_WORDS)) {
                         self.queue.write_buffer(buffer, offset, bytemuck::cast_slice(piece));
-                        self.wait(self.submit(self.device.create_command_encoder(&Default::default()))?)?;
+                        if shape.words() > PIECE_WORDS {
+                            self.wait(self.submit(self.device.create_command_encoder(&Default::default()))?)?;
+                        }
                     }
                 }
             }

@@ -152,3 +152,32 @@ fn auto_takes_to_the_cpu_what_the_gpu_cannot_resolve() {
     assert_eq!(run.device.kind, crate::DeviceKind::Cpu);
     assert!(run.converged && run.device_note.unwrap().contains("f32"));
 }
+
+/// A large GPU joins blocks. That may change only how sums of real numbers round.
+#[test]
+fn joined_blocks_make_the_same_chains() {
+    use crate::{Boltzmann, Mixture, Model, Quadratic, Settings, SpinModel, Vartype};
+    let edges = (1..40).map(|unit| ([unit / 3, unit], f64::from(unit).sin()));
+    let graph =
+        Boltzmann::new(Quadratic::new(Vartype::Spin, vec![0.1; 40], edges, 0.0).unwrap(), &[1.0]).unwrap();
+    let models: [(&dyn Model, f64); 3] =
+        [(&SpinModel::ising([4, 4], 0.4).unwrap(), 0.0), (&Mixture::default(), 1e-5), (&graph, 1e-12)];
+    // A block of so small a run has 2¹⁶ steps.
+    let (chains, warmup, draws, thin) = (Some(8), Some(70_000), Some(800), Some(700));
+    let settings = Settings { chains, warmup, draws, thin, seed: Some(1), ..Default::default() };
+    for (model, tolerance) in models {
+        let [(apart, visits), (joined, fewer_visits)] = [1, super::MAX_JOINED_BLOCKS].map(|joined_blocks| {
+            let (device, mut visits) = (Gpu { joined_blocks, ..gpu(GpuOptions::default()) }.into(), 0);
+            let run = crate::sample_with_progress(model, &settings, &device, &mut |_| {
+                visits += 1;
+                std::ops::ControlFlow::Continue(())
+            });
+            (run.unwrap().results.remove(0), visits)
+        });
+        assert!(fewer_visits < visits, "{model}");
+        assert_eq!(format!("{:?}", apart.histograms), format!("{:?}", joined.histograms));
+        for (one, other) in apart.estimates.values().zip(joined.estimates.values()) {
+            assert!((one.mean - other.mean).abs() <= tolerance, "{model}: {one:?}, {other:?}");
+        }
+    }
+}

@@ -140,6 +140,11 @@ impl Layout {
         self.group_packs * self.pack_chains
     }
 
+    /// Those of the fullest pack.
+    pub fn live_chains(&self) -> usize {
+        self.pack_chains.min(self.chains)
+    }
+
     /// The places of a line.
     pub fn line(&self) -> usize {
         self.columns() * self.group_packs
@@ -236,34 +241,51 @@ impl Layout {
         (0..self.slabs).map(of_slab).sum()
     }
 
-    /// Twin of `reach` in `lattice.wgsl`.
+    /// A row's y in its slab, and its z.
     #[inline(always)]
+    pub fn place_of(&self, row: usize) -> [usize; 2] {
+        [row % self.slab_height, row / self.slab_height]
+    }
+
+    /// Twin of `reach` in `lattice.wgsl`.
     pub fn reach(&self, row: usize, [_, dy, dz]: Offset) -> Reach {
+        let [y, z] = self.place_of(row);
+        self.reach_from_plane(&self.reach_in_plane(y, dy), z, dz)
+    }
+
+    /// As in the plane z = 0.
+    pub fn reach_in_plane(&self, y: usize, dy: i32) -> Reach {
         let (long, short, turn) = (self.slab_height, self.short_height(), self.slab_bits() as u32 % 32);
-        let (y, z) = if row < long { (row, 0) } else { (row % long, row / long) };
-        let (plane, back_turn) = (self.grid.moved(2, z, dz), (32 - turn) % 32);
-        let (top, first_slab) = (plane.unwrap_or(z) * long, low_bits(self.slab_bits()));
+        let (back_turn, first_slab) = ((32 - turn) % 32, low_bits(self.slab_bits()));
         let (near, far, far_bits, edge) = match dy {
-            -1 if y == 0 => (
-                (top + long - 1, turn),
-                (top + short - 1, turn),
-                (!self.long_bits()).rotate_left(turn),
-                first_slab,
-            ),
-            1 => {
-                let near = if y + 1 == long { (top, back_turn) } else { (top + y + 1, 0) };
-                let at_end = if y + 1 == short { u32::MAX } else { 0 };
-                (
-                    near,
-                    (top, back_turn),
-                    at_end & !self.long_bits(),
-                    at_end & first_slab.rotate_left(back_turn),
-                )
+            -1 if y == 0 => {
+                ((long - 1, turn), (short - 1, turn), (!self.long_bits()).rotate_left(turn), first_slab)
             }
-            _ => (((top + y).wrapping_add_signed(dy as isize), 0), (top, 0), 0, 0),
+            1 => {
+                let near = if y + 1 == long { (0, back_turn) } else { (y + 1, 0) };
+                let at_end = if y + 1 == short { u32::MAX } else { 0 };
+                (near, (0, back_turn), at_end & !self.long_bits(), at_end & first_slab.rotate_left(back_turn))
+            }
+            _ => ((y.wrapping_add_signed(dy as isize), 0), (0, 0), 0, 0),
         };
-        let present = if self.grid.wraps[1] { u32::MAX } else { !edge };
-        Reach { near, far, far_bits, present: plane.map_or(0, |_| present) }
+        Reach { near, far, far_bits, present: if self.grid.wraps[1] { u32::MAX } else { !edge } }
+    }
+
+    #[inline(always)]
+    pub fn reach_from_plane(
+        &self,
+        &Reach { near, far, far_bits, present }: &Reach,
+        z: usize,
+        dz: i32,
+    ) -> Reach {
+        let plane = self.grid.moved(2, z, dz);
+        let top = plane.unwrap_or(z) * self.slab_height;
+        Reach {
+            near: (top + near.0, near.1),
+            far: (top + far.0, far.1),
+            far_bits,
+            present: plane.map_or(0, |_| present),
+        }
     }
 
     pub fn pack_at(&self, sheet: usize, place: usize) -> usize {

@@ -21,7 +21,7 @@ pub type Threshold = [u32; 2];
 pub struct Rules {
     /// By class. For XY spins the one entry holds the step's half-width in 2⁻¹⁶ turns, and the bits of βJ log₂e.
     pub sweep: Vec<Threshold>,
-    /// That a satisfied bond joins a cluster.
+    /// That a satisfied bond joins a cluster. For XY spins, their one entry again.
     pub link: Threshold,
     pub coupling: f64,
 }
@@ -75,7 +75,8 @@ impl Rules {
             energy_changes(model).into_iter().map(|change| threshold(accept(change))).collect()
         };
         let broken_bond = coupling.abs() * if model.is_packed() { 2.0 } else { 1.0 };
-        Self { sweep, link: threshold(-(-broken_bond).exp_m1()), coupling }
+        let is_xy = matches!(model.spins, Spins::Xy { .. });
+        Self { link: if is_xy { sweep[0] } else { threshold(-(-broken_bond).exp_m1()) }, sweep, coupling }
     }
 }
 

@@ -87,6 +87,9 @@ impl SpinModel {
         let (coupling, critical) = (beta * self.coupling().abs(), self.critical_coupling());
         let length = match self.spins {
             Spins::Potts { q, .. } if self.grid.dimensions == 1 => coupling.exp() / f64::from(q),
+            Spins::Xy { .. } if self.grid.dimensions == 1 => return coupling > 1.5,
+            // Spin waves keep the whole ordered phase slow.
+            Spins::Xy { .. } => return coupling > 0.65 * critical && self.grid.sides[0] > 8,
             // The transition may be of first order, and only clusters can start from disorder below it.
             Spins::Potts { .. } => return coupling > 0.85 * critical,
             _ if self.grid.dimensions == 1 => (2.0 * coupling).exp() / 2.0,
@@ -131,11 +134,10 @@ impl SpinModel {
     /// Why Swendsen-Wang would be wrong or is out of reach, if so.
     fn cluster_obstacle(&self) -> Option<&'static str> {
         match self.spins {
-            Spins::Xy { .. } => Some("is for Ising and Potts spins"),
             _ if self.is_frustrated() => Some("needs a model without frustration"),
             _ if self.field() != 0.0 => Some("needs a model without a field"),
             _ if self.grid.sites() > if self.is_packed() { 1 << 26 } else { 1 << 24 } => {
-                Some("has a limit of 2^26 Ising sites and 2^24 Potts sites")
+                Some("has a limit of 2^26 Ising sites and 2^24 of other kinds")
             }
             _ => None,
         }
@@ -158,7 +160,11 @@ pub fn require_both_signs_within_reach(model: &SpinModel) -> Result<()> {
 
 /// The local sweeps in one step. Those between clusters cost little, and relax the short waves that clusters are slow at.
 pub fn sweeps_per_step(model: &SpinModel, update: Update) -> u64 {
-    if update == Update::Cluster && model.is_packed() { 16 } else { 1 }
+    match update {
+        Update::Cluster if model.is_packed() => 16,
+        Update::Cluster => 2,
+        _ => 1,
+    }
 }
 
 pub fn scale(model: &SpinModel, tuning: &Tuning) -> Scale {

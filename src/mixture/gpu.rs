@@ -9,14 +9,16 @@ use wgpu::Buffer;
 
 /// Neighbouring chains count into different copies of the histograms, so their atomics do not collide.
 const MIN_HISTOGRAM_COPIES: usize = 32;
+const MAX_HELD_SUMS: usize = 16;
 
 fn histogram_copies(plan: &Plan) -> usize {
     plan.groups.max(MIN_HISTOGRAM_COPIES)
 }
 
 fn extension(model: &Whitened, plan: &Plan) -> Extension {
+    let held = if model.quantities() <= MAX_HELD_SUMS { model.quantities() } else { 0 };
     let constants = format!(
-        "const KEPT = {}u;\nconst HISTOGRAM_COPIES = {}u;\n",
+        "const KEPT = {}u;\nconst HISTOGRAM_COPIES = {}u;\nconst HELD = {held}u;\n",
         plan.kept_chains(),
         histogram_copies(plan)
     );
@@ -25,7 +27,7 @@ fn extension(model: &Whitened, plan: &Plan) -> Extension {
         tables: Vec::new(),
         parts: 1,
         step_iterations: 0,
-        dispatch_iterations: 2 * model.quantities(),
+        dispatch_iterations: 2 * held + 2,
     }
 }
 
@@ -106,9 +108,11 @@ impl Chains for GpuChains {
         }
         let draws_of =
             |chain: usize| kept.chunks(dimensions).skip(chain).step_by(plan.kept_chains()).flatten();
+        let sums_of =
+            |chain: usize| sums.as_chunks::<2>().0[chain..].iter().step_by(plan.own.len()).flatten();
         Ok(vec![Block {
             accepted,
-            sums: sums.iter().map(real).collect(),
+            sums: (0..plan.own.len()).flat_map(sums_of).map(real).collect(),
             counts,
             kept_draws: (0..plan.kept_chains()).flat_map(draws_of).map(real).collect(),
         }])
@@ -138,9 +142,11 @@ mod tests {
             .unwrap();
             for update in [Update::Metropolis, Update::Jumps, Update::Direct] {
                 let plan = Plan::pilot(1, 100, Tuning { step: Some(1.0), ..update.into() });
-                assert_portable(
-                    &extension(&mixture.whitened, &plan).shader(&mixture.whitened.walk(&plan.tuning), 100),
-                );
+                assert_portable(&extension(&mixture.whitened, &plan).shader(
+                    &mixture.whitened.walk(&plan.tuning),
+                    100,
+                    true,
+                ));
             }
         }
     }

@@ -6,7 +6,7 @@ use super::settings::{Extras, Settings};
 use super::state::{Stage, State};
 use super::summary::Summary;
 use super::window::Window;
-use crate::chains::{Chains, Model, Snapshot};
+use crate::chains::{Chains, MAX_BLOCK_STEPS, Model, Snapshot};
 use crate::{Device, Result};
 use std::fmt;
 use std::ops::ControlFlow;
@@ -190,12 +190,14 @@ impl<'a> Driver<'a> {
         }
         let (state, rule) = (&mut self.state, &self.rule);
         let measured_steps = state.thin.min(rule.block_steps());
+        let joined_blocks = self.device.gpu.as_ref().map_or(1, |gpu| gpu.joined_blocks);
+        let most_steps = (joined_blocks * rule.block_steps()).min(MAX_BLOCK_STEPS);
         let made = state.window_draws();
         let unmeasured = state.window_start + (made + 1) * state.thin - measured_steps - state.steps;
         let began = Instant::now();
         if unmeasured > 0 {
             let warmup_left = state.window_start.saturating_sub(state.steps);
-            let steps = if warmup_left > 0 { warmup_left } else { unmeasured }.min(rule.block_steps());
+            let steps = if warmup_left > 0 { warmup_left } else { unmeasured }.min(most_steps);
             self.chains.advance(steps)?;
             let swaps = self.chains.take_swaps();
             if warmup_left == 0 {
@@ -207,7 +209,12 @@ impl<'a> Driver<'a> {
         }
         let is_stored = state.stage == Stage::Sampling;
         let has_spins = is_stored && rule.plan.stores_states;
-        let most = if has_spins { 1 } else { rule.block_draws(state.thin) };
+        // Integer chains keep to the plan's blocks, so that their sums round alike on every device.
+        let most = match has_spins || measured_steps < state.thin {
+            true => 1,
+            false if rule.scale.is_integer => rule.block_draws(state.thin),
+            false => (most_steps / state.thin).min(rule.plan.block_draws),
+        };
         let draws = (state.goal - made).min(state.windows[0].sums.room()).min(most);
         let blocks = self.chains.measure(draws, measured_steps, &state.binnings())?;
         state.swaps.add(&self.chains.take_swaps());

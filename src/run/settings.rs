@@ -3,6 +3,7 @@
 use crate::Result;
 use crate::chains::{Binning, MAX_BLOCK_DRAWS, MAX_BLOCK_STEPS, Model, Plan, Scale, Update};
 use crate::error::require;
+use crate::gpu::MAX_JOINED_BLOCKS;
 use crate::stats::MIN_UNITS;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
@@ -229,7 +230,7 @@ impl Settings {
             stores_states: extras.stores_states,
             groups: extras.groups.unwrap_or(1),
             block_draws: ((BLOCK_BYTES / bytes_per_draw) as u64)
-                .min(block_steps(&scale, chains))
+                .min(block_steps(&scale, chains) * if scale.is_integer { 1 } else { MAX_JOINED_BLOCKS })
                 .clamp(1, MAX_BLOCK_DRAWS),
             max_bins: self.bins,
             binnings: extras.binnings.clone().or_else(known_in_advance).unwrap_or_default(),

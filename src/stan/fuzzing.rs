@@ -81,7 +81,7 @@ fn fuzz(seed: u64, mut goes_on: impl FnMut() -> bool) -> [usize; 2] {
                 is_direct: false,
             };
             let written = gpu::write(&graph, target, dimensions, 64).ok().filter(|_| counts[1] % 16 == 0);
-            written.iter().for_each(|(extension, _)| assert_portable(&extension.shader(&walk, 64)));
+            written.iter().for_each(|(extension, _)| assert_portable(&extension.shader(&walk, 64, false)));
             Some(())
         });
         let is_accepted = tried.unwrap_or_else(|_| panic!("{}", spec.program)).is_some();

@@ -164,7 +164,7 @@ fn bad_options_get_status_2_and_their_cause() {
         ("sample spin-glass --disorder 0", "--disorder is 0"),
         ("sample potts --q 1", "q is 1"),
         ("sample potts --update gibbs", "no --update gibbs"),
-        ("sample xy --update cluster", "Ising and Potts"),
+        ("sample xy --size 5x5 --coupling -1 --update cluster", "without frustration"),
         ("exact potts", "no exact answer within reach"),
         ("sample ising --size 0x4", "positive"),
         ("sample ising --size 64by64", "64x64"),

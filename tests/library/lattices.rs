@@ -192,6 +192,27 @@ fn long_rings_match_their_transfer_matrix_and_bessel_series() {
     }
 }
 
+/// Cold rings wind, which local updates rarely undo. The square's values are Hasenbusch's.
+#[test]
+fn xy_clusters_meet_exact_and_published_values() {
+    let settings = Settings { update: Update::Cluster, ..seeded(1) };
+    for device in both_devices() {
+        for (size, boundary, coupling, beta) in [
+            (&[2, 2][..], Boundary::Periodic, 1.0, 0.7),
+            (&[7], Boundary::Open, -2.0, 0.4),
+            (&[12], Boundary::Periodic, -1.0, 3.0),
+            (&[61], Boundary::Periodic, 1.0, 8.0),
+        ] {
+            let xy = model(Lattice { boundary, ..Lattice::periodic(size) }, Spins::Xy { coupling }, beta);
+            assert_exact(&xy, &converged(&xy, &settings, &device), 4.0);
+        }
+        let square = model(Lattice::periodic([16, 16]), Spins::Xy { coupling: 1.0 }, 1.1199);
+        let run = converged(&square, &seeded(1), &device);
+        assert_eq!(run.update, Update::Cluster);
+        assert_estimate(&run, "helicity", 0.72536 / 1.1199, 2e-3);
+    }
+}
+
 /// Local updates never change the sign of m here. By symmetry, m = m₀ tanh(βhNm₀) in so weak a field.
 #[test]
 fn a_weak_field_weighs_both_signs_of_an_ordered_lattice() {

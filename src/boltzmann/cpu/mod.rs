@@ -93,11 +93,11 @@ impl Family<'_> {
             self.setup.stream(Purpose::Update, self.pack, slot),
             self.setup.bits(&self.setup.own, self.pack),
         );
-        let mut shared = Vec::new();
+        let (mut shared, halves) = (Vec::new(), if self.setup.is_half_idle { 1 } else { 2 });
         dispatch!(Level::new(), simd => {
             let (rng, mut scratch, mut batch, mut accepted) = (Run32::new(simd, stream), Scratch::new(simd), [0; BATCH], 0);
             for number in numbers {
-                let sweep = Sweep { graph, couplings, acceptance: *acceptance, stream, number, slope };
+                let sweep = Sweep { graph, couplings, acceptance: *acceptance, stream, number, slope, halves };
                 for colour in &graph.colours {
                     let links = (graph.starts[colour.end] - graph.starts[colour.start]) as usize;
                     let tasks = (links + NODE_LINKS * colour.len()) / TASK_LINKS;
@@ -167,7 +167,7 @@ impl Family<'_> {
                             *terms = self.energies(words);
                         }
                     };
-                let links = (setup.couplings.links.len() + NODE_LINKS * nodes) * sweeps.clone().count();
+                let links = (setup.couplings.weights.len() + NODE_LINKS * nodes) * sweeps.clone().count();
                 if self.shares_nodes && links * terms.len() > 4 * TASK_LINKS {
                     let sheets = words.par_chunks_mut(nodes).zip(&mut accepted).zip(&mut terms).enumerate();
                     sheets.with_min_len(TASK_LINKS / links).for_each(advance);
@@ -218,7 +218,7 @@ impl Sweeper for CpuSweeper {
         let shares_nodes = packs < 4 * threads && !packs.is_multiple_of(threads);
         let run =
             |(pack, (sheets, exchange))| Family { setup, pack, shares_nodes }.run(work, sheets, exchange);
-        let links = (setup.couplings.links.len() + NODE_LINKS * setup.graph.nodes()) * packs * slots;
+        let links = (setup.couplings.weights.len() + NODE_LINKS * setup.graph.nodes()) * packs * slots;
         let families: Vec<_> =
             if links as f64 * work.draws as f64 * work.thin as f64 <= (4 * TASK_LINKS) as f64 {
                 shares.into_iter().enumerate().map(run).collect()

@@ -34,17 +34,18 @@ fn masks<S: Simd>(simd: S, word: u32) -> [mask32x16<S>; 2] {
 #[inline(always)]
 fn field<S: Simd>(
     simd: S,
-    couplings: &Couplings,
+    (graph, couplings): (&Graph, &Couplings),
     node: usize,
     links: Range<usize>,
     words: &[u32],
 ) -> Pack<S> {
-    let (bias, (pairs, _)) = (couplings.biases[node], couplings.links[links].as_chunks::<2>());
+    let (bias, neighbours) = (couplings.biases[node], graph.neighbours[links.clone()].as_chunks::<2>().0);
+    let pairs = neighbours.iter().zip(couplings.weights[links].as_chunks::<2>().0);
     // Two sums, so that neither addition waits for the one before.
     if couplings.field_bits <= 16 {
         let mut sums = [i16x32::splat(simd, bias as i16), i16x32::splat(simd, 0)];
-        for pair in pairs {
-            for (sum, &[neighbour, weight]) in sums.iter_mut().zip(pair) {
+        for (neighbours, weights) in pairs {
+            for ((sum, &neighbour), &weight) in sums.iter_mut().zip(neighbours).zip(weights) {
                 let is_set = mask16x32::from_bitmask(simd, words[neighbour as usize].into());
                 *sum = is_set.select(*sum + weight as i16, *sum);
             }
@@ -52,9 +53,9 @@ fn field<S: Simd>(
         return (sums[0] + sums[1]).widen().into();
     }
     let mut sums = [[i32x16::splat(simd, bias); 2], [i32x16::splat(simd, 0); 2]];
-    for pair in pairs {
-        for (sum, &[neighbour, weight]) in sums.iter_mut().zip(pair) {
-            add_where(simd, sum, words[neighbour as usize], [i32x16::splat(simd, weight as i32); 2]);
+    for (neighbours, weights) in pairs {
+        for ((sum, &neighbour), &weight) in sums.iter_mut().zip(neighbours).zip(weights) {
+            add_where(simd, sum, words[neighbour as usize], [i32x16::splat(simd, weight); 2]);
         }
     }
     [sums[0][0] + sums[1][0], sums[0][1] + sums[1][1]]
@@ -68,16 +69,17 @@ fn alike_fields<S: Simd>(
     first: usize,
     words: &[u32],
 ) -> [Pack<S>; ALIKE] {
-    let length = graph.row(first).len();
-    let rows: [_; ALIKE] = std::array::from_fn(|node| &couplings.links[graph.row(first + node)][..length]);
+    let neighbours = &graph.neighbours[graph.row(first)];
+    let rows: [_; ALIKE] =
+        std::array::from_fn(|node| &couplings.weights[graph.row(first + node)][..neighbours.len()]);
     let mut sums = [[i32x16::splat(simd, 0); 2]; ALIKE];
     for (sum, &bias) in sums.iter_mut().zip(&couplings.biases[first..]) {
         *sum = [i32x16::splat(simd, bias); 2];
     }
-    for link in 0..length {
-        let word = words[rows[0][link][0] as usize];
+    for (link, &neighbour) in neighbours.iter().enumerate() {
+        let word = words[neighbour as usize];
         for (sum, row) in sums.iter_mut().zip(rows) {
-            add_where(simd, sum, word, [i32x16::splat(simd, row[link][1] as i32); 2]);
+            add_where(simd, sum, word, [i32x16::splat(simd, row[link]); 2]);
         }
     }
     sums
@@ -99,6 +101,8 @@ pub struct Sweep<'a> {
     pub stream: Stream,
     pub number: u64,
     pub slope: f32,
+    /// Those of the pack that move: 1 or 2.
+    pub halves: usize,
 }
 
 impl Sweep<'_> {
@@ -130,28 +134,26 @@ impl Sweep<'_> {
             for (node, changes) in
                 nodes.clone().zip(changes.iter_mut()).filter(|(node, _)| !couplings.is_clamped[*node])
             {
-                *changes = change(simd, field(simd, couplings, node, graph.row(node), words), words[node]);
+                *changes =
+                    change(simd, field(simd, (graph, couplings), node, graph.row(node), words), words[node]);
             }
         }
-        for (node, uniforms) in nodes.clone().zip(uniforms.iter_mut()) {
-            let [low, high] = rng.words(self.stream, self.number << NODE_BITS | node as u64);
-            *uniforms = [(low >> 1).cast_signed().to_float(), (high >> 1).cast_signed().to_float()];
-        }
-        let (changes, uniforms) =
-            (&mut changes.as_flattened_mut()[..2 * flips.len()], uniforms.as_flattened());
-        for change in changes.iter_mut() {
-            *change = acceptance.odds(self.slope, *change);
-        }
+        flips.fill(0);
         let ceiling = acceptance.ceiling * 2f32.powi(31);
-        for (((flips, odds), uniforms), &is_clamped) in flips
-            .iter_mut()
-            .zip(changes.as_chunks::<2>().0)
-            .zip(uniforms.as_chunks::<2>().0)
-            .zip(&couplings.is_clamped[nodes])
-        {
-            let low = ((uniforms[0] + 0.5) * odds[0]).simd_lt(ceiling).to_bitmask();
-            let high = ((uniforms[1] + 0.5) * odds[1]).simd_lt(ceiling).to_bitmask();
-            *flips = if is_clamped { 0 } else { (high << 16 | low) as u32 };
+        for half in 0..self.halves {
+            for (node, uniforms) in nodes.clone().zip(uniforms.iter_mut()) {
+                let words = rng.sixteen(self.stream, self.number << NODE_BITS | node as u64, half);
+                *uniforms = (words >> 1).cast_signed().to_float();
+            }
+            for changes in &mut changes[..flips.len()] {
+                changes[half] = acceptance.odds(self.slope, changes[half]);
+            }
+            for (((flips, odds), &uniforms), &is_clamped) in
+                flips.iter_mut().zip(&*changes).zip(&*uniforms).zip(&couplings.is_clamped[nodes.clone()])
+            {
+                let bits = ((uniforms + 0.5) * odds[half]).simd_lt(ceiling).to_bitmask() as u32;
+                *flips |= if is_clamped { 0 } else { bits << (16 * half) };
+            }
         }
     }
 }
@@ -159,14 +161,14 @@ impl Sweep<'_> {
 /// Room for the work on a batch of nodes.
 pub struct Scratch<S: Simd> {
     changes: [[f32x16<S>; 2]; BATCH],
-    uniforms: [[f32x16<S>; 2]; BATCH],
+    uniforms: [f32x16<S>; BATCH],
 }
 
 impl<S: Simd> Scratch<S> {
     #[inline(always)]
     pub fn new(simd: S) -> Self {
-        let zeros = [[f32x16::splat(simd, 0.0); 2]; BATCH];
-        Self { changes: zeros, uniforms: zeros }
+        let zero = f32x16::splat(simd, 0.0);
+        Self { changes: [[zero; 2]; BATCH], uniforms: [zero; BATCH] }
     }
 }
 
@@ -182,10 +184,11 @@ pub fn strip_energy<S: Simd>(
     let (mut high, mut wrapped) = (zero, zero);
     for node in strip {
         let (first, earlier) = (graph.starts[node] as usize, graph.earlier[node] as usize);
-        let mut fields = field(simd, couplings, node, first..first + earlier, words);
+        let mut fields = field(simd, (graph, couplings), node, first..first + earlier, words);
         if earlier % 2 == 1 {
-            let [neighbour, weight] = couplings.links[first + earlier - 1];
-            add_where(simd, &mut fields, words[neighbour as usize], [i32x16::splat(simd, weight as i32); 2]);
+            let (neighbour, weight) =
+                (graph.neighbours[first + earlier - 1], couplings.weights[first + earlier - 1]);
+            add_where(simd, &mut fields, words[neighbour as usize], [i32x16::splat(simd, weight); 2]);
         }
         add_where(simd, &mut high, words[node], [fields[0] >> shift, fields[1] >> shift]);
         add_where(simd, &mut wrapped, words[node], fields);

@@ -169,7 +169,7 @@ impl GpuSweeper {
         let (gpu, tiling, slots) = (self.kernel.gpu(), &self.tiling, self.tiling.setup.betas.len());
         let (of_sheets, of_measuring) = tallies.split_at(2 * tiling.sheets() * tiling.workgroup_size);
         let require_work = |words: &mut dyn Iterator<Item = &u32>, work: u64| {
-            gpu.accepted(&[0, words.fold(0, |sum, &word| sum.wrapping_add(word))], |_| work % (1 << 32))
+            gpu.require_work(words.fold(0u32, |sum, &word| sum.wrapping_add(word)).into(), work % (1 << 32))
         };
         let kept = draws * tiling.draw_columns() as u64;
         let weighed = swaps * (tiling.sheets() * tiling.group_packs) as u64 + kept;
@@ -306,7 +306,9 @@ impl Sweeper for GpuSweeper {
             [graph.starts[node] / 2, graph.starts[node + 1] / 2, couplings.biases[node] as u32, earlier]
         };
         gpu.fill(&self.nodes, (0..graph.nodes()).flat_map(entry).collect())?;
-        gpu.fill(&self.links, couplings.links.as_flattened().to_vec())?;
+        let links =
+            graph.neighbours.iter().zip(&couplings.weights).map(|(&node, &weight)| [node, weight as u32]);
+        gpu.fill(&self.links, Vec::from_iter(links).into_flattened())?;
         let free = (0..graph.nodes()).filter(|&node| !couplings.is_clamped[node]);
         self.sweep_work = free.map(|node| 1 + graph.row(node).len() as u64 / 2).sum();
         self.tiling.setup.couplings = couplings;

@@ -56,7 +56,8 @@ impl Tiling {
         let Appetite { workgroup_size, workgroups, .. } = appetite;
         let (graph, packs, slots) = (&setup.graph, setup.packs().len(), setup.betas.len());
         let useful_parts = |links: usize| 1 << (links / appetite.part_links).max(1).ilog2();
-        let typical = (graph.nodes() / graph.colours.len()) * useful_parts(graph.links.len() / graph.nodes());
+        let typical =
+            (graph.nodes() / graph.colours.len()) * useful_parts(graph.neighbours.len() / graph.nodes());
         let to_fill = workgroup_size.div_ceil(typical).next_power_of_two();
         let affordable = (packs * slots * typical.div_ceil(workgroup_size) / workgroups).max(1);
         let wanted = to_fill.max(appetite.group_packs.min(1 << affordable.ilog2()));
@@ -137,7 +138,7 @@ impl Tiling {
             table("counts", reported * pairs.len() * PACK, Element::Atomic, true),
             table("slopes", betas.len().max(MAX_SCHEDULE), Element::Word, false),
             table("nodes", graph.nodes(), Element::Quad, false),
-            table("links", graph.links.len() / 2, Element::Quad, false),
+            table("links", graph.neighbours.len() / 2, Element::Quad, false),
             table("passes", self.passes.len(), Element::Quad, false),
             table("columns", 3 * self.sheets() * self.group_packs, Element::Quad, false),
             table("strips", graph.strips.len(), Element::Word, false),

@@ -4,9 +4,9 @@
 //! which finds the same clusters and so the same coins.
 
 use super::line::load;
-use super::sheet::Sheet;
-use super::{ising, potts};
-use crate::lattice::layout::Layout;
+use super::sheet::{Shared, Sheet};
+use super::{ising, potts, xy};
+use crate::lattice::Spins;
 use crate::rng::{LaneStreams, Pcg};
 use crate::simd::LANES;
 use fearless_simd::{Level, dispatch, prelude::*};
@@ -17,14 +17,22 @@ use std::hint::select_unpredictable;
 const PARTS: usize = 4;
 const COINS: usize = 3;
 
+/// Nodes to unite: after each row, and those across seams and wraps once all have labels.
+#[derive(Default)]
+struct Pairs {
+    soon: Vec<[u32; 2]>,
+    last: Vec<[u32; 2]>,
+}
+
 thread_local! {
     /// Links and labels, kept so that their pages are not mapped anew at every step.
-    static SPACE: RefCell<(Vec<u32>, Vec<u32>)> = RefCell::default();
+    static SPACE: RefCell<(Vec<u32>, Vec<u32>, Pairs)> = RefCell::default();
 }
 
 pub fn turn_clusters(sheet: &mut Sheet, words: &mut [u32], streams: &mut [LaneStreams]) {
-    let (layout, q) = (&sheet.view.shared.setup.layout, sheet.view.rule.size);
-    SPACE.with_borrow_mut(|(links, labels)| {
+    let shared = sheet.view.shared;
+    let (layout, spins) = (&shared.setup.layout, shared.setup.model.spins);
+    SPACE.with_borrow_mut(|(links, labels, pairs)| {
         links.resize(PARTS * words.len(), 0);
         labels.resize(layout.rows() * layout.grid.sides[0] * layout.word_spins(), 0);
         dispatch!(Level::new(), simd => {
@@ -32,9 +40,13 @@ pub fn turn_clusters(sheet: &mut Sheet, words: &mut [u32], streams: &mut [LaneSt
             for pack in 0..layout.group_packs {
                 let (links, words) = (&links[pack..], &mut words[pack..]);
                 if layout.is_packed {
-                    Labels::<32, 1> { layout, labels }.label(links).turn(words, |spin, coins| spin ^ coins);
-                } else {
-                    Labels::<1, 7> { layout, labels }.label(links).turn(words, |spin, by| (spin + by).min((spin + by).wrapping_sub(q)));
+                    Labels::<32, 1> { shared, labels }.label(links, pairs).turn(words, |spin, coins| spin ^ coins);
+                    continue;
+                }
+                let labelled = Labels::<1, 7> { shared, labels }.label(links, pairs);
+                match spins {
+                    Spins::Potts { q, .. } => labelled.turn(words, |spin, by| (spin + by).min((spin + by).wrapping_sub(q))),
+                    _ => labelled.turn(words, xy::turned),
                 }
             }
         });
@@ -50,26 +62,31 @@ fn draw_links<S: Simd>(
     links: &mut [u32],
 ) {
     let (view, layout) = (&sheet.view, &sheet.view.shared.setup.layout);
-    let vectors = layout.stride / LANES;
+    let (vectors, spins) = (layout.stride / LANES, view.shared.setup.model.spins);
     for (index, parts) in links.as_chunks_mut::<LANES>().0.chunks_mut(PARTS * vectors).enumerate() {
         let (own, line) = view.owned_bonds(words, index / 2, index % 2, &mut sheet.buffers);
         let streams = &mut streams[index / 2 / layout.strip_rows * vectors..];
         for vector in line.vectors.clone() {
             let (spin, mut pcg) = (load(simd, own, vector), Pcg::load(simd, &streams[vector]));
+            // A ring is labelled as a plane with no links in its second direction.
+            parts[vectors + vector] = [0; LANES];
             for direction in 0..layout.grid.owned[0] {
                 let (other, live) = (
                     line.neighbours(simd, direction, vector),
                     line.present(simd, direction, vector) & line.live(simd, vector),
                 );
-                let drawn = if layout.is_packed {
-                    ising::link(view.rule, spin, other, live, &mut pcg)
-                } else {
-                    potts::link(view.rule, spin, other, live, &mut pcg)
+                let drawn = match spins {
+                    Spins::Potts { .. } => potts::link(view.rule, spin, other, live, &mut pcg),
+                    Spins::Xy { .. } => xy::link(view.rule, spin, other, live, &mut pcg),
+                    _ => ising::link(view.rule, spin, other, live, &mut pcg),
                 };
                 parts[direction * vectors + vector] = drawn.to_array();
             }
-            let coins =
-                if layout.is_packed { pcg.next() } else { potts::random_below(view.rule.size, &mut pcg) };
+            let coins = if let Spins::Potts { q, .. } = spins {
+                potts::random_below(q, &mut pcg)
+            } else {
+                pcg.next()
+            };
             parts[COINS * vectors + vector] = coins.to_array();
             line.store_stream(simd, vector, pcg, &mut streams[vector]);
         }
@@ -78,7 +95,7 @@ fn draw_links<S: Simd>(
 
 /// The labels of one pack, whose words have `BITS` nodes.
 struct Labels<'a, const BITS: usize, const COIN_BITS: u32> {
-    layout: &'a Layout,
+    shared: &'a Shared,
     labels: &'a mut [u32],
 }
 
@@ -108,8 +125,8 @@ impl<const BITS: usize, const COIN_BITS: u32> Labels<'_, BITS, COIN_BITS> {
     }
 
     #[inline(always)]
-    fn unite_all(&mut self, pairs: &mut Vec<[u32; 2]>) {
-        for [a, b] in pairs.drain(..) {
+    fn unite_all(&mut self, pairs: &[[u32; 2]]) {
+        for &[a, b] in pairs {
             let roots = [self.find(a), self.find(b)];
             let (earlier, later) = (roots[0].min(roots[1]), roots[0].max(roots[1]) >> COIN_BITS);
             for node in [later, a, b] {
@@ -119,40 +136,46 @@ impl<const BITS: usize, const COIN_BITS: u32> Labels<'_, BITS, COIN_BITS> {
     }
 
     #[inline(always)]
-    fn label(mut self, links: &[u32]) -> Self {
-        let (layout, grid, width) = (self.layout, &self.layout.grid, self.layout.grid.sides[0]);
-        // Pairs of nodes to unite: after each row, and those across seams and wraps once all have labels.
-        let (mut soon, mut last) = (Vec::new(), Vec::new());
+    fn label(self, links: &[u32], pairs: &mut Pairs) -> Self {
+        match self.shared.setup.layout.grid.owned[0] {
+            3 => self.label_along::<3>(links, pairs),
+            _ => self.label_along::<2>(links, pairs),
+        }
+    }
+
+    #[inline(always)]
+    fn label_along<const OWNED: usize>(mut self, links: &[u32], Pairs { soon, last }: &mut Pairs) -> Self {
+        let (shared, layout) = (self.shared, &self.shared.setup.layout);
+        let (grid, width, stride) = (&layout.grid, layout.grid.sides[0], layout.stride);
+        soon.resize(OWNED * width * BITS + 1, [0; 2]);
+        last.clear();
         for row in 0..layout.rows() {
-            let reaches =
-                grid.offsets.map(|offsets| [0, 1, 2].map(|direction| layout.reach(row, offsets[direction])));
+            let (place, mut waiting) = (layout.place_of(row), 0);
+            let mut ways = [[(shared.rows[0].1[0], 0, 0); OWNED]; 2];
+            for (ways, offsets) in ways.iter_mut().zip(&grid.offsets) {
+                for (way, &offset) in ways.iter_mut().zip(offsets) {
+                    let reach = shared.reach(place, offset);
+                    *way = (reach, offset[0], if reach.near.1 == 0 { !reach.far_bits } else { 0 });
+                }
+            }
             for x in 0..width {
-                let (word, links) = (
-                    row * width + x,
-                    &links[(2 * row + x % 2) * PARTS * layout.stride + x / 2 * layout.group_packs..],
-                );
-                let coins = links[COINS * layout.stride];
+                let word = row * width + x;
+                let links = &links[(2 * row + x % 2) * PARTS * stride + x / 2 * layout.group_packs..]
+                    [..=COINS * stride];
+                let coins = links[COINS * stride];
                 let mut own: [u32; BITS] = std::array::from_fn(|bit| {
                     ((word * BITS + bit) as u32) << COIN_BITS | coins >> bit & Self::COIN
                 });
                 let mut taken = 0;
-                for (direction, reach) in reaches[x % 2].iter().enumerate().take(grid.owned[x % 2]) {
-                    let (linked, other_x) = (
-                        links[direction * layout.stride],
-                        grid.moved(0, x, grid.offsets[x % 2][direction][0]).unwrap_or(x),
-                    );
+                for (direction, (reach, dx, unturned)) in ways[x % 2].iter().enumerate() {
+                    let (linked, other_x) = (links[direction * stride], grid.moved(0, x, *dx).unwrap_or(x));
                     let other = reach.near.0 * width + other_x;
-                    let plain = if reach.near.1 == 0 && other < word { linked & !reach.far_bits } else { 0 };
+                    let plain = if other < word { linked & unturned } else { 0 };
                     for bit in set_bits(linked & !plain) {
                         let (other_row, turn) =
                             if reach.far_bits >> bit & 1 == 1 { reach.far } else { reach.near };
-                        last.push(
-                            [
-                                word * BITS + bit,
-                                (other_row * width + other_x) * BITS + (bit + 32 - turn as usize) % BITS,
-                            ]
-                            .map(|node| node as u32),
-                        );
+                        let other = (other_row * width + other_x) * BITS + (bit + 32 - turn as usize) % BITS;
+                        last.push([(word * BITS + bit) as u32, other as u32]);
                     }
                     let (others, mut differing) = (&self.labels.as_chunks::<BITS>().0[other], 0);
                     for bit in 0..BITS {
@@ -160,30 +183,26 @@ impl<const BITS: usize, const COIN_BITS: u32> Labels<'_, BITS, COIN_BITS> {
                         own[bit] =
                             select_unpredictable((plain & !taken) >> bit & 1 == 1, others[bit], own[bit]);
                     }
-                    let (meeting, pair) = (plain & taken & differing, |bit: usize| {
-                        [own[bit] >> COIN_BITS, others[bit] >> COIN_BITS]
-                    });
-                    if BITS == 1 {
-                        // Pushed and perhaps taken back, which is cheaper than a branch that cannot be guessed.
-                        soon.push(pair(0));
-                        soon.truncate(soon.len() - 1 + meeting as usize);
-                    } else {
-                        set_bits(meeting).for_each(|bit| soon.push(pair(bit)));
+                    let meeting = plain & taken & differing;
+                    // A lone node is written and perhaps not counted, which is cheaper than a branch that cannot be guessed.
+                    for bit in set_bits(if BITS == 1 { u32::from(direction > 0) } else { meeting }) {
+                        soon[waiting] = [own[bit] >> COIN_BITS, others[bit] >> COIN_BITS];
+                        waiting += (meeting >> bit & 1) as usize;
                     }
                     taken |= plain;
                 }
                 self.labels.as_chunks_mut().0[word] = own;
             }
-            self.unite_all(&mut soon);
+            self.unite_all(&soon[..waiting]);
         }
-        self.unite_all(&mut last);
+        self.unite_all(last);
         self
     }
 
     /// Every label leads to an earlier node, which by its turn has its root's.
     #[inline(always)]
     fn turn(self, words: &mut [u32], turned: impl Fn(u32, u32) -> u32) {
-        let (layout, width) = (self.layout, self.layout.grid.sides[0]);
+        let (layout, width) = (&self.shared.setup.layout, self.shared.setup.layout.grid.sides[0]);
         for row in 0..layout.rows() {
             for x in 0..width {
                 let (first, mut coins) = ((row * width + x) * BITS, 0);

@@ -85,7 +85,10 @@ fn decide_flips<S: Simd, const TRIPLES: usize>(
         for &(word, value) in values {
             class += (word & lowest).simd_eq(zero).select(zero, zero | value);
         }
-        flips |= pcg.next_where(undecided.simd_ne(zero)).simd_lt(lookup.word(class)).select(lowest, zero);
+        flips |= pcg
+            .next_where(undecided.simd_ne(zero))
+            .simd_lt(lookup.word(class, 3 * TRIPLES))
+            .select(lowest, zero);
         undecided ^= lowest;
         if undecided.simd_eq(zero).all_true() {
             return flips;
@@ -247,7 +250,7 @@ impl Survey<'_> {
             let packs: [usize; LANES] = std::array::from_fn(|lane| {
                 (first * LANES + lane) % layout.group_packs * layout.pack_chains * length
             });
-            for chain in 0..layout.pack_chains {
+            for chain in 0..layout.live_chains() {
                 let (bits, mut sums) = (first_chain << chain, [i32x8::splat(simd, 0); SURVEY]);
                 for (vector, [bonds, even, odd]) in counters.iter().enumerate().skip(first).step_by(period) {
                     sums[0] += total(simd, &bonds[..bond_planes], bits);

@@ -36,13 +36,17 @@ impl Lookup {
         Self { digit_sets: std::array::from_fn(digits), words: std::array::from_fn(word) }
     }
 
+    /// Each lane's word, for one of so many classes. A shuffle of bytes looks up eight at a time.
     #[inline(always)]
-    pub fn word<S: Simd>(&self, class: Words<S>) -> Words<S> {
-        let mut words = class.to_array();
-        for word in &mut words {
-            *word = self.words[*word as usize % MAX_CLASSES];
+    pub fn word<S: Simd>(&self, class: Words<S>, classes: usize) -> Words<S> {
+        let pair = (class & 7) << 2 | (class & 7) << 10;
+        let bytes = (pair | pair << 16 | 0x0302_0100).to_bytes();
+        let mut words = load(class.simd, &self.words, 0).swizzle_dyn(bytes);
+        for eight in 1..classes.div_ceil(LANES) {
+            let found = load(class.simd, &self.words, eight).swizzle_dyn(bytes);
+            words = (class >> 3).simd_eq(eight as u32).select(found, words);
         }
-        Words::load_array(class.simd, words)
+        words
     }
 }
 
@@ -75,6 +79,36 @@ impl Buffers {
     }
 }
 
+/// How a line's places move to meet their neighbours along x.
+pub struct Shift {
+    /// That of the neighbours' line.
+    parity: usize,
+    to: usize,
+    from: usize,
+    /// Where the neighbours round the edge go, where they come from, and their line's parity.
+    wrap: Option<[usize; 3]>,
+    is_none: bool,
+    /// Those that have a neighbour: an index into [`Shared::inner`](super::sheet::Shared::inner).
+    places: usize,
+}
+
+impl Shift {
+    pub fn new(layout: &Layout, parity: usize, dx: i32) -> Self {
+        let (packs, columns) = (layout.group_packs, (parity as i32 + dx) >> 1);
+        let edge = if dx < 0 { 0 } else { layout.grid.sides[0] - 1 };
+        let has_edge = dx != 0 && edge % 2 == parity;
+        let wrapped = layout.grid.moved(0, edge, dx).filter(|_| has_edge);
+        Self {
+            parity: (parity + dx.unsigned_abs() as usize) % 2,
+            to: packs * usize::from(columns < 0),
+            from: packs * usize::from(columns > 0),
+            wrap: wrapped.map(|x| [edge / 2 * packs, x / 2 * packs, x % 2]),
+            is_none: columns == 0 && wrapped.is_none(),
+            places: if has_edge && wrapped.is_none() { 1 + usize::from(dx > 0) } else { 0 },
+        }
+    }
+}
+
 pub struct Line<'a> {
     /// By direction, then place.
     neighbours: [&'a [u32]; MAX_NEIGHBOURS],
@@ -98,11 +132,15 @@ pub fn load<S: Simd>(simd: S, line: &[u32], vector: usize) -> Words<S> {
 #[inline(always)]
 fn gather(target: &mut [u32], reach: &Reach, near: &[u32], far: &[u32]) {
     let ((_, near_turn), (_, far_turn)) = (reach.near, reach.far);
-    if near_turn == 0 && reach.far_bits == 0 {
-        return target.copy_from_slice(&near[..target.len()]);
-    }
-    for ((word, near), far) in target.iter_mut().zip(near).zip(far) {
-        *word = near.rotate_left(near_turn) & !reach.far_bits | far.rotate_left(far_turn) & reach.far_bits;
+    let gathered = |near: u32, far: u32| {
+        near.rotate_left(near_turn) & !reach.far_bits | far.rotate_left(far_turn) & reach.far_bits
+    };
+    if let [word] = target {
+        *word = gathered(near[0], far[0]);
+    } else if near_turn == 0 && reach.far_bits == 0 {
+        target.copy_from_slice(&near[..target.len()]);
+    } else {
+        target.iter_mut().zip(near).zip(far).for_each(|((word, &near), &far)| *word = gathered(near, far));
     }
 }
 
@@ -119,8 +157,8 @@ impl<'a> Line<'a> {
         directions: usize,
         buffers: &'a mut Buffers,
     ) -> Self {
-        let (layout, inner, parity) =
-            (&view.shared.setup.layout, &view.shared.inner, usize::from(class == 1));
+        let (shared, parity) = (view.shared, usize::from(class == 1));
+        let (layout, inner, place) = (&shared.setup.layout, &shared.inner, shared.setup.layout.place_of(row));
         let (grid, packs, length, (live, vectors)) =
             (&layout.grid, layout.group_packs, layout.line(), view.masks.of_class(class));
         let bond_words = grid.neighbours * layout.stride;
@@ -133,42 +171,35 @@ impl<'a> Line<'a> {
                 .map_or(&[], |bonds| &bonds[..bond_words.min(bonds.len())]),
             live,
             own: &view.masks.own,
-            row_bits: layout.row_bits(row),
+            row_bits: shared.rows[place[0]].0,
             vectors: vectors.clone(),
         };
-        for (direction, buffer) in buffers.0.chunks_exact_mut(layout.stride).enumerate().take(directions) {
-            let offset = grid.offsets[parity][direction];
-            let mut reach = layout.reach(row, offset);
+        let mut spare = &mut buffers.0[..];
+        for (direction, shift) in shared.shifts[parity].iter().enumerate().take(directions) {
+            let mut reach = shared.reach(place, grid.offsets[parity][direction]);
             reach.far_bits &= reach.present;
             if reach.present == 0 {
                 continue;
             }
-            let edge_x = if offset[0] < 0 { 0 } else { grid.sides[0] - 1 };
-            let has_edge = offset[0] != 0 && edge_x % 2 == parity;
-            let wrapped = if has_edge { grid.moved(0, edge_x, offset[0]) } else { None };
-            let places = if has_edge && wrapped.is_none() { 1 + usize::from(offset[0] > 0) } else { 0 };
-            line.present[direction] = (&inner[places], reach.present);
-
-            let (source, shift) =
-                ((parity + offset[0].unsigned_abs() as usize) % 2, (parity as i32 + offset[0]) >> 1);
-            let far_row = if reach.far_bits == 0 { reach.near.0 } else { reach.far.0 };
-            let (near, far) = (lines(2 * reach.near.0 + source), lines(2 * far_row + source));
-            if shift == 0 && wrapped.is_none() && reach.near.1 == 0 && reach.far_bits == 0 {
+            line.present[direction] = (&inner[shift.places], reach.present);
+            let near = lines(2 * reach.near.0 + shift.parity);
+            if shift.is_none && reach.near.1 == 0 && reach.far_bits == 0 {
                 line.neighbours[direction] = near;
                 continue;
             }
-            let (to, from) = (packs * usize::from(shift < 0), packs * usize::from(shift > 0));
-            gather(&mut buffer[to..length - from], &reach, &near[from..], &far[from..]);
-            if let Some(x) = wrapped {
-                let [near, far] = [reach.near.0, far_row].map(|other| {
-                    if (other, x % 2) == (row, parity) { own } else { lines(2 * other + x % 2) }
-                });
-                gather(
-                    &mut buffer[edge_x / 2 * packs..][..packs],
-                    &reach,
-                    &near[x / 2 * packs..],
-                    &far[x / 2 * packs..],
-                );
+            let buffer = spare.split_off_mut(..layout.stride).expect("one for each direction");
+            let far_row = if reach.far_bits == 0 { reach.near.0 } else { reach.far.0 };
+            let (far, from) = (lines(2 * far_row + shift.parity), shift.from);
+            gather(&mut buffer[shift.to..length - from], &reach, &near[from..], &far[from..]);
+            if let Some([to, from, other_parity]) = shift.wrap {
+                let line = |other: usize| {
+                    &(if (other, other_parity) == (row, parity) {
+                        own
+                    } else {
+                        lines(2 * other + other_parity)
+                    })[from..]
+                };
+                gather(&mut buffer[to..][..packs], &reach, line(reach.near.0), line(far_row));
             }
             line.neighbours[direction] = buffer;
         }

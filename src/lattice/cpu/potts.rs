@@ -45,7 +45,7 @@ impl<const Z: usize> Proposal for Potts<Z> {
             broken +=
                 (is_equal(other, spin) - is_equal(other, proposal)) & line.present(simd, direction, vector);
         }
-        spin ^ (pcg.next().simd_lt(rule.sweep.word(broken)).select(proposal, spin) ^ spin)
+        spin ^ (pcg.next().simd_lt(rule.sweep.word(broken, 2 * Z + 1)).select(proposal, spin) ^ spin)
             & line.live(simd, vector)
     }
 }

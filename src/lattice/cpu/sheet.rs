@@ -1,8 +1,10 @@
 //! Sweeps and measures one sheet, a line at a time. Twin of `lattice.wgsl`.
 
-use super::line::{Buffers, Line, Rule, UpdateLine};
+use super::line::{Buffers, Line, Rule, Shift, UpdateLine};
 use super::{ising, potts, xy};
 use crate::lattice::colouring::SEAM;
+use crate::lattice::geometry::{MAX_NEIGHBOURS, Offset};
+use crate::lattice::layout::Reach;
 use crate::lattice::setup::Setup;
 use crate::lattice::{Spins, bonds, records};
 use crate::rng::LaneStreams;
@@ -30,6 +32,10 @@ pub struct Shared {
     pub waves: [Vec<i32>; 4],
     /// By place, all bits or none: every place, all but the first column's, and all but the last column's.
     pub inner: [Vec<u32>; 3],
+    /// By y in a slab: the bits that have it, and its reaches up, along and down.
+    pub rows: Vec<(u32, [Reach; 3])>,
+    /// By the parity of x, then direction.
+    pub shifts: [[Shift; MAX_NEIGHBOURS]; 2],
     shares_sheets: bool,
 }
 
@@ -66,10 +72,21 @@ impl Shared {
             inner: [usize::MAX, 0, layout.columns() - 1].map(|edge| {
                 columns.clone().map(|column| if column == edge { 0 } else { u32::MAX }).collect()
             }),
+            rows: (0..layout.slab_height)
+                .map(|y| (layout.row_bits(y), [-1, 0, 1].map(|dy| layout.reach_in_plane(y, dy))))
+                .collect(),
+            shifts: [0, 1]
+                .map(|parity| layout.grid.offsets[parity].map(|[dx, ..]| Shift::new(layout, parity, dx))),
             shares_sheets: cost * layout.sheet_words() >= SHARED_SHEET_WORDS
                 && layout.sheets() < 4 * rayon::current_num_threads(),
             setup,
         }
+    }
+
+    /// [`Layout::reach`](crate::lattice::layout::Layout::reach), for a row's place.
+    #[inline(always)]
+    pub fn reach(&self, [y, z]: [usize; 2], [_, dy, dz]: Offset) -> Reach {
+        self.setup.layout.reach_from_plane(&self.rows[y].1[(dy + 1) as usize], z, dz)
     }
 }
 

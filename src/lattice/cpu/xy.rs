@@ -10,6 +10,7 @@ use std::f64::consts::LOG2_E;
 use std::ops::Range;
 
 const QUARTER_TURN: u32 = 1 << 30;
+const GOLDEN_TURN: u32 = 0x9e37_79b9;
 
 struct Xy<const Z: usize>;
 
@@ -39,13 +40,34 @@ impl<const Z: usize> Proposal for Xy<Z> {
                 (line.neighbours(simd, direction, vector), line.present(simd, direction, vector));
             change += versine((proposal - other) & present) - versine((spin - other) & present);
         }
-        let margin = unit_interval(pcg.next()) - exp2((change * (-rule.coupling * LOG2_E)).min(1.0));
-        let mut is_accepted = zero;
-        for lane in 0..LANES {
-            is_accepted[lane] = if margin[lane] < 0.0 { u32::MAX } else { 0 };
-        }
-        spin ^ (proposal ^ spin) & is_accepted & line.live(simd, vector)
+        spin ^ (proposal ^ spin) & is_accepted(rule, change, pcg) & line.live(simd, vector)
     }
+}
+
+/// All bits or none, for a change of energy in units of J.
+#[inline(always)]
+fn is_accepted<S: Simd>(rule: &Rule, change: Reals<S>, pcg: &mut Pcg<S>) -> Words<S> {
+    let margin = unit_interval(pcg.next()) - exp2((change * (-rule.coupling * LOG2_E)).min(1.0));
+    Words::from_fn(change.simd, |lane| if margin[lane] < 0.0 { u32::MAX } else { 0 })
+}
+
+/// A cluster is reflected in the x axis (Wolff's embedding). Whether a bond joins one depends on its spins' y parts.
+#[inline(always)]
+pub fn link<S: Simd>(
+    rule: &Rule,
+    spin: Words<S>,
+    other: Words<S>,
+    live: Words<S>,
+    pcg: &mut Pcg<S>,
+) -> Words<S> {
+    let sines = (versine(spin - QUARTER_TURN) - 1.0) * (versine(other - QUARTER_TURN) - 1.0);
+    !is_accepted(rule, sines + sines, pcg) & live & 1
+}
+
+/// All spins then turn alike, which gives the next update another axis.
+#[inline(always)]
+pub fn turned(spin: u32, coins: u32) -> u32 {
+    (if coins & 1 == 1 { spin.wrapping_neg() } else { spin }).wrapping_add(GOLDEN_TURN)
 }
 
 /// Adds a band's share of its chains' records.

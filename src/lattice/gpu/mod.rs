@@ -57,7 +57,7 @@ impl GpuSweeper {
         let (setup, layout) = (&tiling.setup, &tiling.setup.layout);
         let tables = tiling.tables().into_iter().map(|shape| gpu.table(shape)).collect::<Result<Vec<_>>>()?;
         let exchange = setup.exchange();
-        let tallies = gpu.zeroed("the tallies", 2 * layout.sheets() * layout.sheet_strips() + 2)?;
+        let tallies = gpu.zeroed("the tallies", 4 * layout.sheets() + 2)?;
         let records = gpu.zeroed("the measurements", setup.plan.block_draws as usize * draw_words(setup))?;
         let terms = gpu.zeroed(
             "the energies",
@@ -106,18 +106,18 @@ impl GpuSweeper {
     /// Each sheet's accepted flips, once all invocations have proved that they went over their rows so many times.
     fn accepted(&self, tallies: &[u32], steps: u64, interludes: u64, draws: u64) -> Result<Vec<u64>> {
         let (gpu, setup, layout) = (self.kernel.gpu(), &self.tiling.setup, &self.tiling.setup.layout);
-        let (strips, labelling) = tallies.split_at(tallies.len() - 2);
+        let (sheets, labelling) = tallies.split_at(tallies.len() - 2);
         let workgroups = (self.interlude.len().saturating_sub(1)
             * self.tiling.labelled_words().div_ceil(LABEL_WORKGROUP)) as u64;
-        gpu.accepted(&[0, labelling[0].wrapping_sub(labelling[1].min(1))], |_| {
-            interludes * workgroups % (1 << 32)
-        })?;
+        let labelled = labelling[0].wrapping_sub(labelling[1].min(1));
+        gpu.require_work(labelled.into(), interludes * workgroups % (1 << 32))?;
         let of_sheet = |(sheet, tallies): (usize, &[u32])| {
+            let [accepted, rows] = [0, 2].map(|at| u64::from(tallies[at + 1]) << 32 | u64::from(tallies[at]));
             let passes =
                 steps + interludes + if sheet % layout.layers < setup.reported_layers() { draws } else { 0 };
-            gpu.accepted(tallies, |strip| passes * layout.band_rows(strip / layout.line()).len() as u64)
+            gpu.require_work(rows, passes * (layout.rows() * layout.line()) as u64).map(|()| accepted)
         };
-        strips.chunks(2 * layout.sheet_strips()).enumerate().map(of_sheet).collect()
+        sheets.chunks(4).enumerate().map(of_sheet).collect()
     }
 }
 
@@ -160,7 +160,7 @@ impl Sweeper for GpuSweeper {
         self.kernel.run(schedule, push)?;
 
         let (gpu, draws) = (self.kernel.gpu(), u64::from(work.is_measured) * work.draws);
-        let tally_words = 2 * setup.layout.sheets() * setup.layout.sheet_strips() + 2;
+        let tally_words = 4 * setup.layout.sheets() + 2;
         let [tallies, records] =
             gpu.drain([(&self.tallies, tally_words), (&self.records, draws as usize * draw_words(setup))])?;
         if let Some((exchange, stages)) = &self.exchange {

@@ -3,7 +3,7 @@
 use crate::gpu::{Element, LOOP_BUDGET, Shader, TableShape};
 use crate::lattice::colouring::SEAM;
 use crate::lattice::layout::low_bits;
-use crate::lattice::rules::{self, PLANES};
+use crate::lattice::rules::{self, PLANES, Threshold};
 use crate::lattice::setup::{Interlude, Setup};
 use crate::lattice::{Geometry, Spins, records};
 
@@ -71,6 +71,13 @@ impl Tiling {
         if self.sheet_tiles == 1 { (LOOP_BUDGET / (per_step + per_draw)) as u64 } else { 1 }
     }
 
+    /// Constant thresholds save a tenth of a flip's work, which repays a shader for each β only in a large run.
+    fn only_rule(&self) -> Option<Vec<Threshold>> {
+        let Setup { layout, betas, .. } = &self.setup;
+        let is_worth_it = betas.len() == 1 && layout.sheets() * layout.sheet_words() >= 1 << 16;
+        (layout.is_packed && is_worth_it).then(|| self.setup.rules().remove(0).sweep)
+    }
+
     pub fn bond_quads(&self) -> usize {
         self.setup.layout.grid.neighbours.div_ceil(4)
     }
@@ -126,6 +133,7 @@ impl Tiling {
                 .fold(0, |steps, offset| steps << 2 | (offset[axis] + 1) as usize)
         };
         let [seam_x, seam_y, seam_z] = colouring.seams.map(|seam| seam.unwrap_or(u32::MAX as usize));
+        let only_rule = self.only_rule();
         Shader::new(&[include_str!("../../../shaders/lattice.wgsl"), spins, clusters], &self.tables())
             .numbers([
                 ("WORKGROUP_SIZE", self.workgroup_size),
@@ -139,6 +147,7 @@ impl Tiling {
                 ("GROUP_PACKS", layout.group_packs),
                 ("PACKS", layout.packs),
                 ("PACK_CHAINS", layout.pack_chains),
+                ("LIVE_CHAINS", layout.live_chains()),
                 ("FIRST_CHAIN", layout.first_chain() as usize),
                 ("LAST_PACK_BITS", layout.live_bits(layout.packs - 1) as usize),
                 ("FIRST_OWN_BITS", layout.own_bits(0) as usize),
@@ -177,6 +186,8 @@ impl Tiling {
                 ("NODE_BITS", layout.word_spins()),
                 ("COIN_BITS", layout.coin_bits() as usize),
             ])
+            .pairs("ONLY_RULE", only_rule.as_deref().unwrap_or(&vec![[0; 2]; self.classes]))
+            .flag("HAS_ONLY_RULE", only_rule.is_some())
             .flag("IS_PACKED", layout.is_packed)
             .flag("IS_HONEYCOMB", grid.geometry == Geometry::Honeycomb)
             .flag("IS_STAGGERED", model.is_staggered())
