@@ -17,6 +17,7 @@ mod tuning;
 use crate::chains::{
     Chains, Exact, Levels, Model, Observables, Plan, Quantity, Scale, Snapshot, Spread, Tuning, Update,
 };
+use crate::continuous::cpu::TEAM;
 use crate::continuous::snapshot;
 use crate::error::require;
 use crate::gpu::Gpu;
@@ -25,6 +26,7 @@ use crate::{Error, Result, input};
 use data::Data;
 use indexmap::IndexMap;
 use library::Functions;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use std::fmt;
@@ -139,9 +141,15 @@ impl Stan {
         Ok(self.names().map(String::from).zip(values).collect())
     }
 
-    /// For up to a team's points.
     fn log_densities(&self, points: &[Vec<f64>]) -> Vec<f64> {
-        self.0.density.first_output(&mut self.0.density.registers(), points.iter().map(Vec::as_slice))
+        let of_team = |registers: &mut Vec<_>, points: &[Vec<f64>]| {
+            self.0.density.first_output(registers, points.iter().map(Vec::as_slice))
+        };
+        points
+            .par_chunks(TEAM * LANES)
+            .map_init(|| self.0.density.registers(), of_team)
+            .flatten_iter()
+            .collect()
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {

@@ -198,3 +198,31 @@ fn an_improper_posterior_or_no_valid_start_names_the_variable() {
             .unwrap();
     assert_estimate(&converged(&started, &seeded(1), &Device::cpu()), "b", 5000.5, 0.002);
 }
+
+/// With data this precise, the tails of τ are thin, curved ridges. A run that misses them is about an error bar too low.
+#[test]
+fn a_hierarchical_scale_is_unbiased_over_many_seeds() {
+    const SEEDS: u64 = 32;
+    let y: Vec<f64> = (1..=12).map(|group| 0.55 * f64::from(group * group).sin()).collect();
+    let model = with_data(
+        "data { vector[12] y; } parameters { real mu; real<lower=0> tau; vector[12] z; }
+         model { tau ~ exponential(1); z ~ std_normal(); y ~ normal(mu + tau * z, 0.22); }",
+        json!({"y": y}),
+    );
+    let mean = y.iter().sum::<f64>() / 12.0;
+    let scatter: f64 = y.iter().map(|y| (y - mean).powi(2)).sum();
+    let moment = |power: i32| -> f64 {
+        let term = |tau: f64| {
+            let variance = tau * tau + 0.22 * 0.22;
+            tau.powi(power) * (-tau - 5.5 * variance.ln() - scatter / (2.0 * variance)).exp()
+        };
+        (0..20_000).map(|cell| term((f64::from(cell) + 0.5) / 1000.0)).sum()
+    };
+    let exact = moment(1) / moment(0);
+    let score = |seed| {
+        let tau = converged(&model, &seeded(seed), &Device::cpu()).results[0].estimates["tau"];
+        (tau.mean - exact) / tau.mcse
+    };
+    let combined = (0..SEEDS).map(score).sum::<f64>() / (SEEDS as f64).sqrt();
+    assert!(combined.abs() < 3.5, "{combined}");
+}

@@ -2,6 +2,7 @@
 
 pub mod proposal;
 mod search;
+mod tails;
 
 use super::Stan;
 use super::chains::{self, Posterior, Watch};
@@ -135,6 +136,15 @@ pub fn tune(model: &Stan, update: Update, seed: u64) -> Result<Tuning> {
         }
         for _ in 0..if proposal.extra_components() > 0 { 4 } else { 2 } {
             proposal = proposal.improved(&draws);
+        }
+        if is_last && acceptance < GOOD_ACCEPTANCE {
+            let posterior = |points: &DMatrix<f64>| {
+                model
+                    .log_densities(&Vec::from_iter(points.as_slice().chunks(dimensions).map(Vec::from)))
+                    .into()
+            };
+            let rng = &mut rng::scalar(rng::stream(seed, Purpose::Pilot, 7, 0));
+            proposal = tails::covered(proposal, (&draws, &log_densities), posterior, rng);
         }
         fit = proposal.fit(&draws, &log_densities);
         if is_last {

@@ -4,6 +4,9 @@ use super::search::Mode;
 use crate::chains::{Fit, FittedComponent};
 use crate::continuous::{Term, Walk};
 use nalgebra::{DMatrix, DVector};
+use rand::RngExt;
+use rand_distr::{ChiSquared, StandardNormal};
+use rand_pcg::Pcg32;
 use rayon::prelude::*;
 
 /// The weight of one wide component, which covers tails that the pilot has missed.
@@ -15,7 +18,7 @@ const LEAST_WEIGHT: f64 = 0.005;
 const NEW_SHARE: f64 = 0.1;
 
 #[derive(Clone)]
-struct Component {
+pub struct Component {
     weight: f64,
     mean: DVector<f64>,
     factor: DMatrix<f64>,
@@ -49,8 +52,16 @@ impl Component {
         inverse(&self.factor) * offsets
     }
 
-    /// Fitted to weighted draws, and drawn towards itself as a few more draws would. `count` is how many they stand for.
-    fn refitted(&self, mut standard: DMatrix<f64>, weights: &DVector<f64>, count: f64, weight: f64) -> Self {
+    pub fn log_volume(&self) -> f64 {
+        log_determinant(&self.factor)
+    }
+
+    pub fn fitted_to(&self, draws: &DMatrix<f64>, weights: &DVector<f64>, weight: f64) -> Self {
+        self.refitted(self.standardised(draws), weights, weight)
+    }
+
+    /// Fitted to weighted draws, and drawn towards itself as a few more draws would.
+    fn refitted(&self, mut standard: DMatrix<f64>, weights: &DVector<f64>, weight: f64) -> Self {
         let (dimensions, total) = (standard.nrows(), weights.sum());
         let prior = 2.0 * dimensions as f64 + 8.0;
         let shift = &standard * weights / (total + prior);
@@ -59,7 +70,7 @@ impl Component {
             draw *= weight.sqrt();
         }
         let scatter = (&standard * standard.transpose() + prior * DMatrix::identity(dimensions, dimensions))
-            / (count + prior);
+            / (total + prior);
         let factor = scatter.cholesky().map_or(self.factor.clone(), |found| &self.factor * found.unpack());
         Self { weight, mean: &self.mean + &self.factor * shift, factor }
     }
@@ -95,7 +106,7 @@ impl Proposal {
         self
     }
 
-    fn heaviest(&self) -> &Component {
+    pub fn heaviest(&self) -> &Component {
         self.components.iter().max_by(|a, b| a.weight.total_cmp(&b.weight)).expect("there is a mode")
     }
 
@@ -109,6 +120,33 @@ impl Proposal {
         );
         let log_shares = lengths.map(|length| log_scale - power * (1.0 + length / freedom).ln());
         (standard, lengths, log_shares)
+    }
+
+    /// The logarithms of a component's share of the density at some points, up to a constant.
+    pub fn log_shares(&self, component: &Component, points: &DMatrix<f64>) -> DVector<f64> {
+        self.weigh(component, points).2
+    }
+
+    /// Up to the same constant.
+    pub fn log_densities(&self, points: &DMatrix<f64>) -> DVector<f64> {
+        let shares: Vec<_> =
+            self.components.par_iter().map(|component| self.log_shares(component, points)).collect();
+        DVector::from_fn(points.ncols(), |point, _| {
+            let peak = shares.iter().map(|shares| shares[point]).fold(f64::NEG_INFINITY, f64::max);
+            peak + shares.iter().map(|shares| (shares[point] - peak).exp()).sum::<f64>().ln()
+        })
+    }
+
+    /// Random points of one component.
+    pub fn points_of(&self, component: &Component, count: usize, rng: &mut Pcg32) -> DMatrix<f64> {
+        let freedom = f64::from(self.freedom);
+        let chi_squared = ChiSquared::new(freedom).expect("the freedom is positive");
+        let normals = DMatrix::from_fn(component.mean.len(), count, |_, _| rng.sample(StandardNormal));
+        let mut points = &component.factor * normals;
+        for mut point in points.column_iter_mut() {
+            point.axpy(1.0, &component.mean, (freedom / rng.sample(chi_squared)).sqrt());
+        }
+        points
     }
 
     /// One round of EM.
@@ -127,14 +165,14 @@ impl Proposal {
             let weights =
                 shares.zip_map(&lengths, |share, length| share * (freedom + dimensions) / (freedom + length));
             // Dividing by the weights' sum has the same fixed point as by the shares', and reaches it sooner.
-            component.refitted(standard, &weights, weights.sum(), shares.sum())
+            component.refitted(standard, &weights, shares.sum())
         };
         let components = self.components.par_iter().zip(weighed).map(refit).collect();
         Self { components, ..self }.tidied()
     }
 
     /// With a component where the posterior most exceeds this proposal (Hoogerheide, Opschoor and van Dijk 2012).
-    pub fn extended(mut self, draws: &DMatrix<f64>, log_ratios: &[f64]) -> Self {
+    pub fn extended(self, draws: &DMatrix<f64>, log_ratios: &[f64]) -> Self {
         let mut sorted = log_ratios.to_vec();
         let least = *sorted
             .select_nth_unstable_by(((1.0 - NEW_SHARE) * log_ratios.len() as f64) as usize, f64::total_cmp)
@@ -143,8 +181,12 @@ impl Proposal {
             self.heaviest(),
             DVector::from_iterator(draws.ncols(), log_ratios.iter().map(|&ratio| f64::from(ratio >= least))),
         );
-        let new = heaviest.refitted(heaviest.standardised(draws), &weights, weights.sum(), 2.0 * NEW_SHARE);
-        self.components.push(new);
+        let new = heaviest.fitted_to(draws, &weights, 2.0 * NEW_SHARE);
+        self.with(new)
+    }
+
+    pub fn with(mut self, component: Component) -> Self {
+        self.components.push(component);
         self.tidied()
     }
 
@@ -159,19 +201,14 @@ impl Proposal {
         let within: DMatrix<f64> = self.components.iter().map(covariance).sum();
         let frame =
             within.cholesky().map_or(heaviest.factor.clone(), |found| &heaviest.factor * found.unpack());
-        let mut wide = heaviest.refitted(
-            heaviest.standardised(draws),
-            &DVector::repeat(draws.ncols(), 1.0),
-            draws.ncols() as f64,
-            WIDE_WEIGHT,
-        );
+        let mut wide = heaviest.fitted_to(draws, &DVector::repeat(draws.ncols(), 1.0), WIDE_WEIGHT);
         wide.factor *= 1.0 + 3.0 / (dimensions as f64).sqrt();
         let components: Vec<&Component> = self.components.iter().chain([&wide]).collect();
 
         let stride = draws.ncols().div_ceil(64);
         let typical = draws.select_columns(&Vec::from_iter((0..draws.ncols()).step_by(stride)));
         let log_shares =
-            components.iter().map(|component| self.weigh(component, &typical).2).reduce(|a, b| a.sup(&b));
+            components.iter().map(|component| self.log_shares(component, &typical)).reduce(|a, b| a.sup(&b));
         let log_ratios = log_densities
             .iter()
             .step_by(stride)
