@@ -13,6 +13,8 @@ use std::borrow::Cow;
 use std::f64::consts::TAU;
 
 pub const STREAM_VERSION: u32 = 1;
+/// Fewer spins are not worth a thread of their own.
+const TASK_SPINS: usize = 1 << 14;
 const PICTURE_SIDE: usize = 128;
 const PICTURE_ANGLES: u8 = 16;
 
@@ -60,6 +62,7 @@ impl<S: Sweeper> LatticeChains<S> {
 }
 
 /// A spin as the last draw saw it, after its [`reducer::turn`].
+#[inline(always)]
 fn turned(spins: Spins, spin: u32, turn: u64) -> u32 {
     match spins {
         Spins::Potts { q, .. } => (spin + (turn % u64::from(q)) as u32) % q,
@@ -128,23 +131,31 @@ impl<S: Sweeper> Chains for LatticeChains<S> {
         let (grid, results, size) =
             (&model.grid, model.betas.len(), if matches!(model.spins, Spins::Xy { .. }) { 4 } else { 1 });
         let mut states = vec![0; chains * setup.reported_layers() * grid.sites() * size];
-        states.par_chunks_mut(results * grid.sites() * size).enumerate().for_each(|(index, lattice)| {
+        let lattices = states.par_chunks_mut(results * grid.sites() * size).enumerate();
+        let step = (grid.user_index([2, 0, 0]) - grid.user_index([0; 3])) * results;
+        lattices.with_min_len(TASK_SPINS.div_ceil(results * grid.sites())).for_each(|(index, lattice)| {
             let (chain, replica) = (layout.own[0] + index / model.replicas(), index % model.replicas());
             for result in 0..results {
                 let turn = reducer::turn(setup, result, chain, last_draw);
-                for [_, y, z] in (0..grid.sites()).step_by(grid.sides[0]).map(|number| grid.site(number)) {
+                for [y, z] in (0..grid.sides[2]).flat_map(|z| (0..grid.sides[1]).map(move |y| [y, z])) {
                     let row = Row::new(layout, &words, chain, result * model.replicas() + replica, [y, z]);
-                    for x in 0..grid.sides[0] {
-                        let (spin, at) = (
-                            turned(model.spins, row.spin(x), turn),
-                            grid.user_index([x, y, z]) * results + result,
-                        );
+                    for parity in 0..grid.sides[0].min(2) {
+                        let first = grid.user_index([parity, y, z]) * results + result;
+                        let spins = (parity..grid.sides[0])
+                            .step_by(2)
+                            .map(|x| row.spin(x))
+                            .zip((first..).step_by(step));
                         match model.spins {
-                            Spins::Xy { .. } => lattice[4 * at..][..4].copy_from_slice(
-                                &((f64::from(spin as i32) * TAU / 2f64.powi(32)) as f32).to_le_bytes(),
-                            ),
-                            Spins::Potts { .. } => lattice[at] = spin as u8,
-                            _ => lattice[at] = (2 * spin as u8).wrapping_sub(1),
+                            xy @ Spins::Xy { .. } => spins.for_each(|(spin, at)| {
+                                let angle = f64::from(turned(xy, spin, turn) as i32) * TAU / 2f64.powi(32);
+                                lattice[4 * at..][..4].copy_from_slice(&(angle as f32).to_le_bytes());
+                            }),
+                            potts @ Spins::Potts { .. } => {
+                                spins.for_each(|(spin, at)| lattice[at] = turned(potts, spin, turn) as u8)
+                            }
+                            bits => spins.for_each(|(spin, at)| {
+                                lattice[at] = (2 * turned(bits, spin, turn) as u8).wrapping_sub(1)
+                            }),
                         }
                     }
                 }

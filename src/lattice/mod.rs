@@ -168,7 +168,12 @@ impl SpinModel {
             updates_per_step: sites * layers * sweeps,
             step_cost: (sites * (cost * sweeps + extra_sweeps) + 32) * layers,
             max_chains: (MAX_BITS / (sites * layers * bits)) as usize,
-            pack_chains: 1,
+            // A word holds slabs of at least two rows, and chains in the rest of its bits.
+            pack_chains: if self.is_packed() {
+                32 >> (self.grid.sides[1] / 2).clamp(1, 32).ilog2()
+            } else {
+                1
+            },
             draws_per_ess: 10.0,
             bytes_per_draw: self.betas.len()
                 * self.replicas()

@@ -7,6 +7,9 @@ use crate::chains::{Binning, Block, Counter};
 use crate::rng::{self, Purpose};
 use rayon::prelude::*;
 
+/// Fewer records are not worth a thread of their own.
+const TASK_RECORDS: usize = 1 << 10;
+
 /// A block's records, in the order in which a device leaves them.
 pub enum Records {
     /// By draw, group, reported layer, then chain. A wide word is its low half and its high half.
@@ -136,7 +139,8 @@ impl Reduction<'_> {
                 }
                 counter
             };
-        let counter = shares.into_par_iter().fold(empty, reduce).reduce(empty, Counter::merged);
+        let shares = shares.into_par_iter().with_min_len(TASK_RECORDS.div_ceil(group_chains * self.draws));
+        let counter = shares.fold(empty, reduce).reduce(empty, Counter::merged);
         Block { sums: sums.into_flattened(), counts: counter.counts, kept_draws, accepted }
     }
 }

@@ -26,6 +26,7 @@ impl<'a> Row<'a> {
         }
     }
 
+    #[inline(always)]
     pub fn spin(&self, x: usize) -> u32 {
         self.lines[x % 2][x / 2 * self.group_packs] >> self.bit & self.mask
     }

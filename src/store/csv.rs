@@ -6,10 +6,14 @@ use super::variables::{Column, Contents};
 use crate::Result;
 use crate::run::{Draws, Driver};
 use crate::text::spreadsheet_text;
-use std::fs::File;
-use std::io::{self, Seek};
+use rayon::prelude::*;
+use std::hint::select_unpredictable;
+use std::io::{self, Seek, Write};
 use std::ops::Range;
 use std::path::Path;
+
+/// The numbers that a thread formats at a time.
+const TASK_CELLS: usize = 1 << 14;
 
 /// An estimate, for the check that a run will fit.
 pub fn bytes_per_draw(contents: &Contents) -> u64 {
@@ -21,7 +25,6 @@ pub fn bytes_per_draw(contents: &Contents) -> u64 {
 }
 
 pub struct CsvSink {
-    writer: csv::Writer<File>,
     partial: Partial,
     titles: Vec<String>,
     columns: Vec<Column>,
@@ -51,10 +54,7 @@ impl CsvSink {
             }))
             .collect();
         let partial = Partial::create(path)?;
-        let file = partial.file.try_clone().map_err(cannot_write(path))?;
-        let writer = csv::WriterBuilder::new().has_headers(false).buffer_capacity(1 << 20).from_writer(file);
         let mut sink = Self {
-            writer,
             partial,
             titles,
             columns,
@@ -69,49 +69,70 @@ impl CsvSink {
     }
 
     fn begin(&mut self) -> io::Result<()> {
-        self.writer.flush()?;
         self.partial.file.set_len(0)?;
         self.partial.file.rewind()?;
         self.draws = 0;
-        Ok(self.writer.write_record(&self.titles)?)
+        let mut writer = csv::Writer::from_writer(&self.partial.file);
+        writer.write_record(&self.titles)?;
+        writer.flush()
     }
+
+    /// Some of a block's rows. Numbers need no quotes, and serde would take several times as long.
+    fn text(&self, draws: &Draws, rows: Range<usize>) -> Vec<u8> {
+        let (results, mut text) = (self.betas.len().max(1), Vec::new());
+        let (state_bytes, mut whole, mut real) =
+            (results * self.sites * self.spin_bytes, itoa::Buffer::new(), zmij::Buffer::new());
+        let add = |text: &mut Vec<u8>, number: &str| {
+            text.push(b',');
+            text.extend_from_slice(number.as_bytes());
+        };
+        for row in rows {
+            let (draw, chain, result) =
+                (row / results / self.chains.len(), row / results % self.chains.len(), row % results);
+            text.extend_from_slice(whole.format(self.chains.start + chain).as_bytes());
+            add(&mut text, whole.format(self.draws + draw as u64));
+            let (at, columns) =
+                (chain * draws.count + draw, self.columns.iter().skip(result).step_by(results));
+            let quantities = columns.map(|column| &draws.values[at * draws.width + column.index]);
+            self.betas
+                .get(result)
+                .into_iter()
+                .chain(quantities)
+                .for_each(|&value| add(&mut text, real.format(value)));
+            let state = &draws.states[at * state_bytes..][..state_bytes];
+            if self.spin_bytes == 1 {
+                state.iter().skip(result).step_by(results).for_each(|&spin| add_spin(&mut text, spin as i8));
+            } else {
+                let angles = state.as_chunks().0.iter().skip(result).step_by(results);
+                angles.for_each(|&angle| add(&mut text, real.format(f32::from_le_bytes(angle))));
+            }
+            text.push(b'\n');
+        }
+        text
+    }
+}
+
+/// From −1 to 99, with no branch: spins cannot be guessed.
+fn add_spin(text: &mut Vec<u8>, spin: i8) {
+    let (size, is_short) = (spin.unsigned_abs(), (0..10).contains(&spin));
+    let first = select_unpredictable(spin < 0, b'-', b'0' + select_unpredictable(is_short, size, size / 10));
+    text.extend_from_slice(&[b',', first, b'0' + size % 10]);
+    text.truncate(text.len() - usize::from(is_short));
 }
 
 impl Sink for CsvSink {
     fn write(&mut self, draws: &Draws) -> Result<()> {
-        let (mut values, mut whole_spins, mut real_spins) = (Vec::new(), Vec::new(), Vec::new());
-        let results = self.betas.len().max(1);
-        let state_bytes = results * self.sites * self.spin_bytes;
-        for draw in 0..draws.count {
-            for (index, result) in (0..self.chains.len() * results).map(|row| (row / results, row % results))
-            {
-                let row = index * draws.count + draw;
-                let columns = self.columns.iter().skip(result).step_by(results);
-                let quantities = columns.map(|column| draws.values[row * draws.width + column.index]);
-                values.splice(.., self.betas.get(result).copied().into_iter().chain(quantities));
-                let state = &draws.states[row * state_bytes..][..state_bytes];
-                if self.spin_bytes == 1 {
-                    whole_spins
-                        .splice(.., state.iter().skip(result).step_by(results).map(|&spin| spin as i8));
-                } else {
-                    real_spins.splice(
-                        ..,
-                        state
-                            .as_chunks()
-                            .0
-                            .iter()
-                            .skip(result)
-                            .step_by(results)
-                            .map(|&spin| f32::from_le_bytes(spin)),
-                    );
-                }
-                let record = (self.chains.start + index, self.draws, &values, &whole_spins, &real_spins);
-                self.writer
-                    .serialize(record)
-                    .map_err(|error| cannot_write(&self.partial.target)(error.into()))?;
+        let rows = draws.count * self.chains.len() * self.betas.len().max(1);
+        let task = TASK_CELLS.div_ceil(self.titles.len());
+        let firsts = Vec::from_iter((0..rows).step_by(task));
+        for firsts in firsts.chunks(2 * rayon::current_num_threads()) {
+            let texts: Vec<_> =
+                firsts.par_iter().map(|&first| self.text(draws, first..rows.min(first + task))).collect();
+            for text in texts {
+                self.partial.file.write_all(&text).map_err(cannot_write(&self.partial.target))?;
             }
-            self.draws += 1;
         }
+        self.draws += draws.count as u64;
         Ok(())
     }
 
@@ -120,7 +141,18 @@ impl Sink for CsvSink {
     }
 
     fn commit(&mut self, _: &mut Driver) -> Result<()> {
-        self.writer.flush().map_err(cannot_write(&self.partial.target))?;
         self.partial.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_spin_is_written_as_its_number() {
+        for spin in -1..crate::SpinModel::MAX_Q as i8 {
+            let mut text = b"0".to_vec();
+            super::add_spin(&mut text, spin);
+            assert_eq!(text, format!("0,{spin}").as_bytes());
+        }
     }
 }

@@ -21,6 +21,8 @@ use std::borrow::Cow;
 
 /// Lines this long repay the work of setting each one up.
 const GOOD_LINE: usize = 256;
+/// Fewer updates of words take less time than waking a thread.
+const SHARED_WORDS: f64 = 4096.0;
 
 pub struct CpuSweeper {
     shared: Shared,
@@ -121,14 +123,14 @@ impl Sweeper for CpuSweeper {
             seats: seats.next().unwrap_or_default(),
         };
         let families: Vec<Family> = parts.enumerate().map(family).collect();
-        // Inside the pool, so that threads which share a family hand over work without sleeping.
-        let (accepted, mut records): (Vec<u64>, Vec<Vec<i64>>) = rayon::scope(|_| {
-            families
-                .into_par_iter()
-                .with_max_len(1)
-                .flat_map_iter(|family| family.run(&self.shared, self.exchange.as_ref(), work))
-                .unzip()
-        });
+        let run = |family: Family| family.run(&self.shared, self.exchange.as_ref(), work);
+        let updates = (layout.sheets() * layout.sheet_words()) as f64 * (work.draws * work.thin) as f64;
+        let (accepted, mut records): (Vec<u64>, Vec<Vec<i64>>) = if updates < SHARED_WORDS {
+            families.into_iter().flat_map(run).unzip()
+        } else {
+            // Inside the pool, so that threads which share a family hand over work without sleeping.
+            rayon::scope(|_| families.into_par_iter().with_max_len(1).flat_map_iter(run).unzip())
+        };
         records.retain(|records| !records.is_empty());
         self.exchange.iter().for_each(|exchange| exchange.take_swaps(&mut self.seats, swaps));
         Ok((accepted, Records::BySheet(records)))
