@@ -28,7 +28,7 @@ CHECKED = (
     f"boltzmann {EXAMPLES}/binary-lattice.coo",
     SCHOOLS,
 )
-PEER_SECONDS = 60
+PEER_SECONDS = 90
 
 
 def passes(binary: str, words: str, shows_output: bool = False) -> bool:
@@ -77,7 +77,8 @@ def time_targets(binary: str, is_hardware: bool, folder: Path) -> None:
 
     chains = size(1 << 20, 1 << 14)
     steps = per_nanosecond(f"mixture --chains {chains} --thin 10 --draws {size(20_000, 2000)}")
-    jax = peer_figure("peer_jax.py", "tuned", 4 * chains, 10, 2) / 1e9
+    counts = (chains // 4, 4 * chains)
+    jax = max(peer_figure("peer_jax.py", "tuned", count, 10, 2) for count in counts) / 1e9
     row(f"Mixture, {steps:,.2f} steps/ns, over JAX's", steps / jax, 5)
 
     began = time.perf_counter()

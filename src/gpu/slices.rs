@@ -1,7 +1,7 @@
 //! Cuts a block of steps into dispatches, and submits them in slices short enough for any watchdog.
 
 use super::kernel::MAX_DISPATCHES;
-use super::{Dispatch, Kernel};
+use super::{DeviceKind, Dispatch, Kernel};
 use crate::Result;
 use bytemuck::{Pod, Zeroable};
 use std::time::{Duration, Instant};
@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 pub const LOOP_BUDGET: usize = 60_000;
 
 const SLICE_TIME: Duration = Duration::from_millis(50);
+/// A software driver has no watchdog, and takes long to load and store its invocations.
+const SOFTWARE_SLICE_TIME: Duration = Duration::from_secs(1);
 const MAX_GROWTH: f64 = 8.0;
 
 /// What one dispatch does; see `leg.wgsl`.
@@ -91,9 +93,11 @@ impl Kernel {
     }
 
     fn resize_slices(&mut self, steps: u64, took: Duration) {
-        let fitting = (steps as f64 * SLICE_TIME.div_duration_f64(took).min(MAX_GROWTH)) as u64;
+        let wanted =
+            if self.gpu.info.kind == DeviceKind::Software { SOFTWARE_SLICE_TIME } else { SLICE_TIME };
+        let fitting = (steps as f64 * wanted.div_duration_f64(took).min(MAX_GROWTH)) as u64;
         // A block's short last slice is mostly overhead, and no reason to shrink.
-        self.slice_steps = if took > SLICE_TIME { fitting } else { fitting.max(self.slice_steps) };
+        self.slice_steps = if took > wanted { fitting } else { fitting.max(self.slice_steps) };
     }
 }
 

@@ -245,7 +245,7 @@ impl Model for SpinModel {
     }
 
     fn checked_update(&self) -> Update {
-        Update::Metropolis
+        tuning::checked_update(self)
     }
 
     fn tune(&self, update: Update, seed: u64, chains: usize) -> Result<Tuning> {

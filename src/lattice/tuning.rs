@@ -193,6 +193,17 @@ pub fn scale(model: &SpinModel, tuning: &Tuning) -> Scale {
     Scale { patience, rare_steps, ..scale }
 }
 
+/// Without swaps a cold glass never equilibrates, and a sound GPU would fail its check.
+pub fn checked_update(model: &SpinModel) -> Update {
+    let is_cold_glass =
+        model.samples().is_some() && model.betas.iter().any(|&beta| model.needs_tempering(beta));
+    if is_cold_glass && model.grid.sites() <= AUTO_TEMPERING_SITES {
+        Update::Tempering
+    } else {
+        Update::Metropolis
+    }
+}
+
 pub fn better_update(model: &SpinModel, update: Update) -> Option<Update> {
     match update {
         Update::Tempering => None,

@@ -85,6 +85,11 @@ fn every_lattice_model_passes_its_check() {
 }
 
 #[test]
+fn a_bare_check_of_a_glass_passes() {
+    assert_eq!(json_of("check spin-glass --seed 1", 0)["gpu"]["update"], "tempering");
+}
+
+#[test]
 fn a_scan_has_a_row_for_each_temperature_in_the_order_given() {
     let run = json_of("sample potts --size 4x4 --temperature 2.5:2:6 --seed 1", 0);
     let betas: Vec<f64> =
