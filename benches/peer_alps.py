@@ -25,8 +25,9 @@ def main() -> None:
         print("ready", flush=True)
         sys.stdin.readline()
         program = Path(sys.executable).with_name("spinmc")
+        # Its time limit gives status 1.
         subprocess.run(
-            [program, "--Tmin", "1", "-T", str(seconds), job], capture_output=True, check=True
+            [program, "--Tmin", "1", "-T", str(seconds), job], capture_output=True, check=False
         )
         found = pyalps.loadMeasurements(pyalps.getResultFiles(prefix="run"), "Energy Density")
     energy = found[0][0].y[0]
