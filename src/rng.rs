@@ -162,10 +162,10 @@ impl<S: Simd> Run32<S> {
         Self { factors: load(factors), terms: load(terms) }
     }
 
-    /// The first or the second half of the words that follow [`keyed_state`].
+    /// The first or the second half of the words that follow a state.
     #[inline(always)]
-    pub fn sixteen(&self, stream: Stream, counter: u64, half: usize) -> u32x16<S> {
-        let (state, eighth) = (keyed_state(stream, counter), 2 * half);
+    pub fn sixteen(&self, state: u64, half: usize) -> u32x16<S> {
+        let eighth = 2 * half;
         let first: u32x16<S> = (self.factors[eighth] * state + self.terms[eighth]).bitcast();
         let second: u32x16<S> = (self.factors[eighth + 1] * state + self.terms[eighth + 1]).bitcast();
         output(first.unzip_low(second), first.unzip_high(second))
@@ -256,7 +256,7 @@ mod tests {
         let stream = stream(7, Purpose::Update, 3, 1);
         for (level, counter) in [(Level::new(), 0), (Level::new(), u64::MAX), (Level::baseline(), 12_345)] {
             let mut reference = keyed_scalar(stream, counter);
-            let words = dispatch!(level, simd => [0, 1].map(|half| Run32::new(simd, stream).sixteen(stream, counter, half).to_array()));
+            let words = dispatch!(level, simd => [0, 1].map(|half| Run32::new(simd, stream).sixteen(keyed_state(stream, counter), half).to_array()));
             assert_eq!(words.as_flattened(), [(); 32].map(|()| reference.next_u32()));
         }
     }

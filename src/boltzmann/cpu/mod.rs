@@ -88,16 +88,16 @@ struct Family<'a> {
 impl Family<'_> {
     /// Returns the flips of the pack's own chains.
     fn sweep(&self, words: &mut [u32], slot: usize, numbers: Range<u64>, slope: f32) -> u64 {
-        let Setup { graph, couplings, acceptance, .. } = self.setup;
+        let Setup { graph, couplings, acceptance, is_half_idle, .. } = self.setup;
         let (stream, own) = (
             self.setup.stream(Purpose::Update, self.pack, slot),
             self.setup.bits(&self.setup.own, self.pack),
         );
-        let (mut shared, halves) = (Vec::new(), if self.setup.is_half_idle { 1 } else { 2 });
+        let mut shared = Vec::new();
         dispatch!(Level::new(), simd => {
             let (rng, mut scratch, mut batch, mut accepted) = (Run32::new(simd, stream), Scratch::new(simd), [0; BATCH], 0);
             for number in numbers {
-                let sweep = Sweep { graph, couplings, acceptance: *acceptance, stream, number, slope, halves };
+                let sweep = Sweep { graph, couplings, acceptance: *acceptance, stream, number, slope, is_half_idle: *is_half_idle };
                 for colour in &graph.colours {
                     let links = (graph.starts[colour.end] - graph.starts[colour.start]) as usize;
                     let tasks = (links + NODE_LINKS * colour.len()) / TASK_LINKS;

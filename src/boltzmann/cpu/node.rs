@@ -4,7 +4,7 @@ use crate::boltzmann::acceptance::Acceptance;
 use crate::boltzmann::couplings::Couplings;
 use crate::boltzmann::graph::Graph;
 use crate::boltzmann::setup::{NODE_BITS, PACK};
-use crate::rng::{Run32, Stream};
+use crate::rng::{Run32, Stream, keyed_state};
 use fearless_simd::{f32x16, i16x32, i32x16, mask16x32, mask32x16, prelude::*};
 use std::ops::Range;
 
@@ -101,8 +101,7 @@ pub struct Sweep<'a> {
     pub stream: Stream,
     pub number: u64,
     pub slope: f32,
-    /// Those of the pack that move: 1 or 2.
-    pub halves: usize,
+    pub is_half_idle: bool,
 }
 
 impl Sweep<'_> {
@@ -117,8 +116,8 @@ impl Sweep<'_> {
         first: usize,
         flips: &mut [u32],
     ) {
-        let (Self { graph, couplings, acceptance, .. }, nodes) = (self, first..first + flips.len());
-        let Scratch { changes, uniforms } = scratch;
+        let (Self { graph, couplings, .. }, nodes) = (self, first..first + flips.len());
+        let changes = &mut scratch.changes;
         let are_alike = couplings.field_bits > 16
             && flips.len().is_multiple_of(ALIKE)
             && !couplings.is_clamped[first]
@@ -138,22 +137,42 @@ impl Sweep<'_> {
                     change(simd, field(simd, (graph, couplings), node, graph.row(node), words), words[node]);
             }
         }
-        flips.fill(0);
-        let ceiling = acceptance.ceiling * 2f32.powi(31);
-        for half in 0..self.halves {
-            for (node, uniforms) in nodes.clone().zip(uniforms.iter_mut()) {
-                let words = rng.sixteen(self.stream, self.number << NODE_BITS | node as u64, half);
-                *uniforms = (words >> 1).cast_signed().to_float();
+        if self.is_half_idle {
+            self.accept::<S, 1>(rng, scratch, nodes, flips)
+        } else {
+            self.accept::<S, 2>(rng, scratch, nodes, flips)
+        }
+    }
+
+    /// For the first `HALVES` halves of the pack, given the changes.
+    #[inline(always)]
+    fn accept<S: Simd, const HALVES: usize>(
+        &self,
+        rng: &Run32<S>,
+        Scratch { changes, uniforms }: &mut Scratch<S>,
+        nodes: Range<usize>,
+        flips: &mut [u32],
+    ) {
+        for (node, uniforms) in nodes.clone().zip(uniforms.iter_mut()) {
+            let state = keyed_state(self.stream, self.number << NODE_BITS | node as u64);
+            for (half, uniforms) in uniforms[..HALVES].iter_mut().enumerate() {
+                *uniforms = (rng.sixteen(state, half) >> 1).cast_signed().to_float();
             }
-            for changes in &mut changes[..flips.len()] {
-                changes[half] = acceptance.odds(self.slope, changes[half]);
+        }
+        for changes in &mut changes[..flips.len()] {
+            for change in &mut changes[..HALVES] {
+                *change = self.acceptance.odds(self.slope, *change);
             }
-            for (((flips, odds), &uniforms), &is_clamped) in
-                flips.iter_mut().zip(&*changes).zip(&*uniforms).zip(&couplings.is_clamped[nodes.clone()])
-            {
-                let bits = ((uniforms + 0.5) * odds[half]).simd_lt(ceiling).to_bitmask() as u32;
-                *flips |= if is_clamped { 0 } else { bits << (16 * half) };
+        }
+        let ceiling = self.acceptance.ceiling * 2f32.powi(31);
+        for (((flips, odds), uniforms), &is_clamped) in
+            flips.iter_mut().zip(&*changes).zip(&*uniforms).zip(&self.couplings.is_clamped[nodes])
+        {
+            let mut bits = 0;
+            for half in 0..HALVES {
+                bits |= ((uniforms[half] + 0.5) * odds[half]).simd_lt(ceiling).to_bitmask() << (16 * half);
             }
+            *flips = if is_clamped { 0 } else { bits as u32 };
         }
     }
 }
@@ -161,14 +180,14 @@ impl Sweep<'_> {
 /// Room for the work on a batch of nodes.
 pub struct Scratch<S: Simd> {
     changes: [[f32x16<S>; 2]; BATCH],
-    uniforms: [f32x16<S>; BATCH],
+    uniforms: [[f32x16<S>; 2]; BATCH],
 }
 
 impl<S: Simd> Scratch<S> {
     #[inline(always)]
     pub fn new(simd: S) -> Self {
-        let zero = f32x16::splat(simd, 0.0);
-        Self { changes: [[zero; 2]; BATCH], uniforms: [zero; BATCH] }
+        let zeros = [[f32x16::splat(simd, 0.0); 2]; BATCH];
+        Self { changes: zeros, uniforms: zeros }
     }
 }
 
