@@ -60,11 +60,11 @@ def time_rbm() -> None:
             odds = np.exp(-(units @ weights + biases))
             units = (rng.random(odds.shape, np.float32) * (1 + odds) < 1).astype(np.float32)
 
-    row("10 sweeps of a 784×500 RBM, beside NumPy", 30, partial(rbm.sweep, 10), sweep_in_numpy)
-    row("Its change of weights", 30, partial(rbm.set_weights, w, a, b))
+    row("New weights for a 784×500 RBM", 300, partial(rbm.set_weights, w, a, b))
     weights = (w[:64, :32], a[:64], b[:32])
     small = metrogpu.RBM(*weights, device="cpu")
-    row("That of a 64×32 RBM", 99, partial(small.set_weights, *weights))
+    row("New weights for a 64×32 RBM", 99, partial(small.set_weights, *weights))
+    row("10 sweeps of a 784×500 RBM, beside NumPy", 30, partial(rbm.sweep, 10), sweep_in_numpy)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Times ALPS's spinmc on a square lattice of Potts or XY spins.
 
-Usage: peer_alps.py Potts|XY local|cluster SIDE Q BETA THIN SECONDS. THIN is ignored: it measures every sweep.
+Usage: peer_alps.py Potts|XY local|cluster SIDE Q BETA THIN SECONDS. Q is 3, 4 or 10.
+THIN is ignored: it measures every sweep.
 Prints the local updates per second or, for Wolff's clusters, the effective draws of the energy.
 """
 

@@ -49,7 +49,7 @@ def cases(folder: Path) -> list[Case]:
     )
     openjij = Peer("OpenJij", "peer_graphs.py openjij G22 0.25")
     glass = "spin-glass --size 6x6x6 --disorder 1 --temperature 1.1:2:6"
-    potts, xy = "potts --size 37x37 --q 5 --beta 1.1", "xy --size 37x37 --beta 1"
+    potts, xy = "potts --size 37x37 --q 4 --beta 1", "xy --size 37x37 --beta 1"
     schools = f"stan {EXAMPLES}/eight-schools.stan --data {EXAMPLES}/eight-schools.json"
     return [
         ising("4x4", 0.4, "square"),
@@ -64,7 +64,7 @@ def cases(folder: Path) -> list[Case]:
             "Potts 37x37",
             potts,
             "metropolis",
-            Peer("ALPS", "peer_alps.py Potts local 37 5 1.1"),
+            Peer("ALPS", "peer_alps.py Potts local 37 4 1"),
             4096,
         ),
         Case("Potts 37x37", potts, "cluster", None, 4096),

@@ -17,7 +17,7 @@ type Quad = [u32; 4];
 
 /// Unrolled loops keep points in registers, and skip the zeros of a matrix. Past these sizes they compile too slowly.
 const MAX_UNROLLED_BLOCKS: usize = 8;
-const MAX_UNROLLED_QUADS: usize = 448;
+const MAX_UNROLLED_QUADS: usize = 256;
 
 pub fn real(bits: &u32) -> f64 {
     f32::from_bits(*bits).into()
