@@ -10,12 +10,11 @@ from collections.abc import Callable
 from functools import partial
 from statistics import median
 
-import dimod
 import metrogpu
 import numpy as np
 from dwave.samplers import SimulatedAnnealingSampler as Peer
-from graphs import edges
 from metrogpu.dimod import SimulatedAnnealingSampler
+from peer_graphs import as_bqm
 
 Call = Callable[[], object]
 
@@ -40,9 +39,7 @@ def time_calls() -> None:
 
 
 def time_dimod() -> None:
-    first, second, weights = edges("G22").T
-    couplings = (first.astype(int) - 1, second.astype(int) - 1, weights)
-    bqm = dimod.BQM.from_numpy_vectors(np.zeros(2000), couplings, 0, "SPIN")
+    bqm = as_bqm("G22")
     for reads, rounds in ((1, 15), (1000, 1)):
         ours = partial(SimulatedAnnealingSampler().sample, bqm, num_reads=reads, device="cpu")
         peer = partial(Peer().sample, bqm, num_reads=reads)

@@ -12,11 +12,9 @@ import time
 from pathlib import Path
 
 import graphs
-from timing import sampled
+from timing import EXAMPLES, SCHOOLS, least_ess, sampled
 
 HERE = Path(__file__).parent
-EXAMPLES = HERE.parent / "examples"
-SCHOOLS = f"stan {EXAMPLES}/eight-schools.stan --data {EXAMPLES}/eight-schools.json"
 CHECKED = (
     "mixture",
     "ising",
@@ -84,7 +82,7 @@ def time_targets(binary: str, is_hardware: bool, folder: Path) -> None:
     began = time.perf_counter()
     run = sampled(binary, f"{SCHOOLS} --ess {size(10**8, 10**6)} --device gpu")
     took = time.perf_counter() - began
-    ess = min(found["ess"] for found in run["results"][0]["estimates"].values()) * run["converged"]
+    ess = least_ess(run)
     row("Eight schools, ESS/s", ess / took, 10**7)
     data = EXAMPLES / "eight-schools.json"
     numpyro = peer_figure("peer_numpyro.py", "eight_schools", data, max(ess, 1), size(4096, 32))

@@ -14,11 +14,15 @@ from graphs import SIZES, edges
 from numpy.typing import NDArray
 
 
-def annealer(peer: str, name: str) -> Callable[..., tuple[NDArray[np.float64], float]]:
-    """A function of the reads, the sweeps and perhaps a fixed β. It returns the energies and the seconds in sweeps."""
+def as_bqm(name: str) -> dimod.BQM:
     rows = edges(name)
     couplings = (rows[:, 0].astype(int) - 1, rows[:, 1].astype(int) - 1, rows[:, 2])
-    model = dimod.BQM.from_numpy_vectors(np.zeros(SIZES[name.rstrip("+")][0]), couplings, 0, "SPIN")
+    return dimod.BQM.from_numpy_vectors(np.zeros(SIZES[name.rstrip("+")][0]), couplings, 0, "SPIN")
+
+
+def annealer(peer: str, name: str) -> Callable[..., tuple[NDArray[np.float64], float]]:
+    """A function of the reads, the sweeps and perhaps a fixed β. It returns the energies and the seconds in sweeps."""
+    model = as_bqm(name)
 
     def dwave(
         reads: int, sweeps: int, beta: float | None = None

@@ -14,6 +14,7 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
+from timing import EXAMPLES, least_ess
 
 HERE = Path(__file__).parent
 CORES = sorted(os.sched_getaffinity(0))
@@ -45,15 +46,14 @@ def simulated(folder: Path) -> dict[str, Path]:
 
 def time_metrogpu(binary: str, name: str, data: Path, seed: int) -> tuple[float, float]:
     """The ESS, which is 0 without convergence, and the seconds."""
-    example = HERE.parent / "examples" / "eight-schools.stan"
+    example = EXAMPLES / "eight-schools.stan"
     program = example if name == "eight_schools" else HERE / "posteriors" / f"{name}.stan"
     began = time.perf_counter()
     options = ["--data", str(data), "--device", "cpu", "--json", "--seed", str(seed)]
     command = [binary, "sample", "stan", str(program), *options]
     run = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)
     took = time.perf_counter() - began
-    least = min(found["ess"] for found in run["results"][0]["estimates"].values())
-    return (least if run["converged"] else 0.0), took
+    return least_ess(run), took
 
 
 def time_peer(name: str, data: Path, ess: float) -> float:

@@ -13,11 +13,10 @@ from pathlib import Path
 import graphs
 import numpy as np
 from compare import CORES, Peer, time_peer
-from timing import sampled
+from timing import SCHOOLS, sampled
 
 SECONDS = 0.3
 THINS = (1, 10)
-EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,6 @@ def cases(folder: Path) -> list[Case]:
     openjij = Peer("OpenJij", "peer_graphs.py openjij G22 0.25")
     glass = "spin-glass --size 6x6x6 --disorder 1 --temperature 1.1:2:6"
     potts, xy = "potts --size 37x37 --q 4 --beta 1", "xy --size 37x37 --beta 1"
-    schools = f"stan {EXAMPLES}/eight-schools.stan --data {EXAMPLES}/eight-schools.json"
     return [
         ising("4x4", 0.4, "square"),
         ising("37x23", 0.4, "square"),
@@ -78,7 +76,7 @@ def cases(folder: Path) -> list[Case]:
         Case("Mixture 1D × 3", "mixture", "direct"),
         Case("Mixture 5D × 7", f"mixture {folder}/5.json", "jumps"),
         Case("Mixture 16D × 32", f"mixture {folder}/16.json", "jumps", None, 4096),
-        Case("Eight schools", schools, "jumps"),
+        Case("Eight schools", SCHOOLS, "jumps"),
     ]
 
 

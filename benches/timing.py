@@ -5,7 +5,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+SCHOOLS = f"stan {EXAMPLES}/eight-schools.stan --data {EXAMPLES}/eight-schools.json"
 
 
 def sampled(binary: str, options: str) -> Any:
@@ -15,6 +19,12 @@ def sampled(binary: str, options: str) -> Any:
     if finished.returncode not in (0, 3, 4):
         sys.exit(finished.stderr)
     return json.loads(finished.stdout)
+
+
+def least_ess(run: Any) -> float:
+    """0 without convergence."""
+    least = min(found["ess"] for found in run["results"][0]["estimates"].values())
+    return float(least) if run["converged"] else 0.0
 
 
 def report_rate(work: Callable[[], float], seconds: float) -> None:
