@@ -28,7 +28,7 @@ fn decide_flips(members: array<u32, CLASSES>, live: u32) -> u32 {
     for (var plane = 0u; plane < PLANES; plane++) {
         var ones = 0u;
         for (var entry = 0u; entry < CLASSES; entry++) {
-            ones |= select(0u, classes[entry], (rule[entry].x & (1u << (PLANES - 1u - plane))) != 0u);
+            ones |= select(0u, classes[entry], (rule[entry].x & ((1u << PLANES) >> (plane + 1u))) != 0u);
         }
         let decided = undecided & random_word();
         flips |= decided & ones;

@@ -4,10 +4,6 @@ fn random_below(count: u32) -> u32 {
     return multiply_add_wide(random_word(), count, 0u).y;
 }
 
-fn is_accepted(threshold: vec2u) -> bool {
-    return random_word() < ((threshold.x << (32u - PLANES)) | (threshold.y >> PLANES));
-}
-
 fn turned(spin: u32, by: u32) -> u32 {
     return spin + by - select(0u, Q, spin + by >= Q);
 }
@@ -19,16 +15,16 @@ fn propose(strip: Strip, row: u32, x: u32, spin: u32, neighbours: array<vec2u, N
     for (var direction = 0u; direction < NEIGHBOURS; direction++) {
         broken += (u32(around[direction].x == spin) - u32(around[direction].x == proposal)) & around[direction].y;
     }
-    var threshold = vec2u();
+    var threshold = 0u;
     for (var entry = 0u; entry < CLASSES; entry++) {
-        threshold = select(threshold, rule[entry], entry == broken);
+        threshold = select(threshold, rule[entry].y, entry == broken);
     }
-    return choose(strip.live, select(spin, proposal, is_accepted(threshold)), spin);
+    return choose(strip.live, select(spin, proposal, random_word() < threshold), spin);
 }
 
 // Whether a satisfied bond joins a cluster, by the first class's rule.
 fn link(spin: u32, other: u32, live: u32) -> u32 {
-    return u32(is_accepted(rule[0])) & u32(spin == other) & live;
+    return u32(random_word() < rule[0].y) & u32(spin == other) & live;
 }
 
 fn toss_coins() -> u32 {

@@ -22,9 +22,17 @@ pub enum Purpose {
 
 /// SplitMix64's finaliser over each part in turn.
 pub fn hash(seed: u64, purpose: Purpose, parts: [u64; 2]) -> u64 {
-    [seed, purpose as u64, parts[0], parts[1]].into_iter().fold(0, |state, part| mix(state ^ part))
+    hasher(seed, purpose, parts[0])(parts[1])
 }
 
+/// [`hash`] as a function of its last part.
+#[inline(always)]
+pub fn hasher(seed: u64, purpose: Purpose, first: u64) -> impl Fn(u64) -> u64 + Copy {
+    let state = [seed, purpose as u64, first].into_iter().fold(0, |state, part| mix(state ^ part));
+    move |last| mix(state ^ last)
+}
+
+#[inline(always)]
 fn mix(value: u64) -> u64 {
     finalised(value.wrapping_add(GOLDEN))
 }
@@ -74,6 +82,17 @@ pub type LaneStreams = [[u32; LANES]; 4];
 pub fn lane_streams(stream_of_lane: impl FnMut(usize) -> Stream) -> LaneStreams {
     let streams: [Stream; LANES] = std::array::from_fn(stream_of_lane);
     std::array::from_fn(|word| streams.map(|stream| stream[word]))
+}
+
+/// The stream in one lane of several vectors.
+#[inline(always)]
+pub fn in_lane(vectors: &[LaneStreams], lane: usize) -> Stream {
+    vectors[lane / LANES].each_ref().map(|words| words[lane % LANES])
+}
+
+#[inline(always)]
+pub fn set_lane(vectors: &mut [LaneStreams], lane: usize, stream: Stream) {
+    vectors[lane / LANES].iter_mut().zip(stream).for_each(|(words, word)| words[lane % LANES] = word);
 }
 
 /// PCG32 (XSH-RR) in every lane.

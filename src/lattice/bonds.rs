@@ -1,6 +1,7 @@
 //! A spin glass's couplings. They follow from the disorder seed, the sample and the site alone.
 
 use super::geometry::Site;
+use super::layout::Layout;
 use super::setup::Setup;
 use super::{SpinModel, Spins};
 use crate::rng::{self, Purpose};
@@ -27,6 +28,11 @@ pub fn array(model: &SpinModel, sample: usize) -> (Vec<usize>, Vec<i8>) {
         couplings[grid.axes[axis] * grid.sites() + grid.user_index(site)] = coupling;
     }
     ([&[size.len()], &size[..]].concat(), couplings)
+}
+
+/// A group's part of [`words`].
+pub fn of_group<'a>(words: &'a [u32], layout: &Layout, group: usize) -> &'a [u32] {
+    words.chunks(layout.grid.neighbours * layout.sheet_words()).nth(group).unwrap_or_default()
 }
 
 /// By group, line, direction, then place: a set bit is a negative bond. All layers share them.

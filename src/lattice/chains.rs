@@ -136,7 +136,7 @@ impl<S: Sweeper> Chains for LatticeChains<S> {
         lattices.with_min_len(TASK_SPINS.div_ceil(results * grid.sites())).for_each(|(index, lattice)| {
             let (chain, replica) = (layout.own[0] + index / model.replicas(), index % model.replicas());
             for result in 0..results {
-                let turn = reducer::turn(setup, result, chain, last_draw);
+                let turn = reducer::turn(setup, result, chain)(last_draw);
                 for [y, z] in (0..grid.sides[2]).flat_map(|z| (0..grid.sides[1]).map(move |y| [y, z])) {
                     let row = Row::new(layout, &words, chain, result * model.replicas() + replica, [y, z]);
                     for parity in 0..grid.sides[0].min(2) {
@@ -174,7 +174,7 @@ impl<S: Sweeper> Chains for LatticeChains<S> {
             _ => (2, 0),
         };
         let picture = |result: usize| {
-            let turn = reducer::turn(setup, result, chain, self.draws_made.wrapping_sub(1));
+            let turn = reducer::turn(setup, result, chain)(self.draws_made.wrapping_sub(1));
             let rows =
                 (0..shape[0]).map(|y| Row::new(layout, &words, chain, result * model.replicas(), [y, 0]));
             let spins = rows.flat_map(|row| {

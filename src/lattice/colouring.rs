@@ -35,6 +35,10 @@ impl Colouring {
         3 * class(2, row / self.slab_height) + class(1, row % self.slab_height)
     }
 
+    pub fn x_class(&self, x: usize) -> usize {
+        if self.seams[0] == Some(x) { SEAM } else { x % 2 }
+    }
+
     /// That of the sites of a row whose x is of this class.
     pub fn colour(&self, row: usize, x_class: usize) -> usize {
         self.colours[3 * self.row_class(row) + x_class]
@@ -112,12 +116,7 @@ mod tests {
                 let grid = Grid::new(&lattice, u64::MAX).unwrap();
                 let layout = Layout::new(grid, true, 1, chains, 0..chains, false);
                 let colouring = Colouring::new(&layout);
-                let colour = |[x, y, z]: Site| {
-                    colouring.colour(
-                        layout.row_of(y, z).0,
-                        if colouring.seams[0] == Some(x) { SEAM } else { x % 2 },
-                    )
-                };
+                let colour = |[x, y, z]: Site| colouring.colour(layout.row_of(y, z).0, colouring.x_class(x));
                 assert!(
                     grid.bonds().all(|(a, b, _)| colour(grid.site(a)) != colour(grid.site(b))),
                     "{lattice}"

@@ -16,10 +16,14 @@
 use super::geometry::{Grid, Offset, Site};
 use std::ops::Range;
 
+const SPARSE_SPINS: usize = 4;
+
 #[derive(Debug, Clone, Copy)]
 pub struct Layout {
     pub grid: Grid,
     pub is_packed: bool,
+    /// Whether a word has so few spins that each had better draw a random word for itself.
+    pub is_sparse: bool,
     pub layers: usize,
     /// A shard runs whole packs. Packs and chains are counted from its first pack here.
     pub first_pack: usize,
@@ -47,6 +51,20 @@ pub struct Reach {
     pub far_bits: u32,
     /// The bits that have such a neighbour.
     pub present: u32,
+}
+
+impl Reach {
+    /// Whether the near row's words are the neighbours as they stand.
+    #[inline(always)]
+    pub fn is_plain(&self) -> bool {
+        self.near.1 == 0 && self.far_bits == 0
+    }
+}
+
+/// A word of neighbours, from the near and the far one of a [`Reach`].
+#[inline(always)]
+pub fn gathered([near, far]: [u32; 2], turns: [u32; 2], far_bits: u32) -> u32 {
+    near.rotate_left(turns[0]) & !far_bits | far.rotate_left(turns[1]) & far_bits
 }
 
 /// A mask of the lowest `count` bits.
@@ -78,6 +96,7 @@ impl Layout {
             Self {
                 grid,
                 is_packed,
+                is_sparse: slabs * pack_chains.min(chains) <= SPARSE_SPINS,
                 layers,
                 first_pack: 0,
                 chains,
@@ -140,6 +159,11 @@ impl Layout {
         self.group_packs * self.pack_chains
     }
 
+    /// Those of a group that the CPU keeps records for.
+    pub fn recorded_chains(&self) -> usize {
+        if self.packs == 1 { self.chains } else { self.group_chains() }
+    }
+
     /// Those of the fullest pack.
     pub fn live_chains(&self) -> usize {
         self.pack_chains.min(self.chains)
@@ -179,7 +203,8 @@ impl Layout {
 
     /// The bits of a pack's first chain.
     pub fn first_chain(&self) -> u32 {
-        u32::MAX / low_bits(self.pack_chains)
+        [!0, 0x5555_5555, 0x1111_1111, 0x0101_0101, 0x0001_0001, 1]
+            [self.pack_chains.trailing_zeros() as usize]
     }
 
     fn chains_below(&self, pack: usize, chain: usize) -> u32 {

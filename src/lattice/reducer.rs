@@ -19,12 +19,15 @@ pub enum Records {
 }
 
 impl Records {
+    #[inline]
     fn read<'a>(&'a self, setup: &Setup, sheet: usize, draw: usize, scratch: &'a mut Vec<i64>) -> &'a [i64] {
-        let length = setup.layout.group_chains() * setup.format.words;
         let words = match self {
-            Self::BySheet(sheets) => return &sheets[sheet][draw * length..][..length],
+            Self::BySheet(sheets) => {
+                return &sheets[sheet][draw * setup.layout.recorded_chains() * setup.format.words..];
+            }
             Self::ByDraw(words) => words,
         };
+        let length = setup.layout.group_chains() * setup.format.words;
         let first = (draw * setup.layout.groups() * setup.reported_layers() + sheet) * length;
         scratch.clear();
         if setup.format.is_wide {
@@ -41,16 +44,16 @@ impl Records {
 }
 
 /// Without a field, turning every spin alike is always accepted and commutes with the updates. So
-/// each draw is turned at random on its way out, by this word. For Ising spins, 64 chains share its bits.
-pub fn turn(setup: &Setup, result: usize, chain: usize, draw: u64) -> u64 {
+/// each draw is turned at random on its way out, by this function of its number. For Ising spins, 64 chains share its bits.
+pub fn turn(setup: &Setup, result: usize, chain: usize) -> impl Fn(u64) -> u64 + use<> {
     let chain = (setup.layout.first_pack * setup.layout.pack_chains + chain) as u64;
-    let hash =
-        |unit: u64| rng::hash(setup.plan.seed, Purpose::GlobalFlip, [unit | (result as u64) << 32, draw]);
-    match setup.model.spins {
-        Spins::Ising { field: 0.0, .. } => hash(chain / 64) >> (chain % 64),
-        Spins::Potts { .. } | Spins::Xy { .. } => hash(chain),
-        _ => 0,
-    }
+    let (unit, shift, kept) = match setup.model.spins {
+        Spins::Ising { field: 0.0, .. } => (chain / 64, chain % 64, u64::MAX),
+        Spins::Potts { .. } | Spins::Xy { .. } => (chain, 0, u64::MAX),
+        _ => (0, 0, 0),
+    };
+    let hash = rng::hasher(setup.plan.seed, Purpose::GlobalFlip, unit | (result as u64) << 32);
+    move |draw| hash(draw) >> shift & kept
 }
 
 /// One temperature's share of a block.
@@ -103,7 +106,12 @@ impl Reduction<'_> {
              (group, first, sums, kept): (usize, usize, &mut [[f64; COLUMNS]], &mut [f64])| {
                 let sheet = group * self.setup.reported_layers() + self.result * model.replicas();
                 let (count, mut scratch, mut partner_scratch) = (sums.len(), Vec::new(), Vec::new());
-                let mut values = vec![0.0; histograms * count];
+                let (mut values, skipped) = (vec![0.0; histograms * count], first % group_chains);
+                let has_turn =
+                    |index: &usize| *index == 0 || (first_in_run + first + index).is_multiple_of(64);
+                let turns = Vec::from_iter(
+                    (0..count).filter(has_turn).map(|index| turn(self.setup, self.result, first + index)),
+                );
                 for draw in 0..self.draws {
                     let own = self.records.read(self.setup, sheet, draw, &mut scratch);
                     let partners = if model.replicas() > 1 {
@@ -111,17 +119,15 @@ impl Reduction<'_> {
                     } else {
                         own
                     };
-                    let [own, partners] = [own, partners].map(|records| {
-                        records[first % group_chains * format.words..].chunks_exact(format.words)
-                    });
-                    let mut signs = 0;
-                    for (index, ((sums, record), partner)) in
-                        sums.iter_mut().zip(own).zip(partners).enumerate()
-                    {
+                    let (mut signs, mut turns) = (0, turns.iter());
+                    for (index, sums) in sums.iter_mut().enumerate() {
+                        let [record, partner] = [own, partners]
+                            .map(|records| &records[(skipped + index) * format.words..][..format.words]);
                         signs >>= 1;
-                        if index == 0 || (first_in_run + first + index).is_multiple_of(64) {
-                            signs =
-                                turn(self.setup, self.result, first + index, self.first_draw + draw as u64);
+                        if has_turn(&index)
+                            && let Some(turn) = turns.next()
+                        {
+                            signs = turn(self.first_draw + draw as u64);
                         }
                         let columns = columns(record, partner, 1.0 - 2.0 * f64::from(signs as u32 & 1));
                         sums.iter_mut().zip(columns).for_each(|(sum, value)| *sum += value);
@@ -133,9 +139,9 @@ impl Reduction<'_> {
                                 .for_each(|(kept, value)| *kept = value);
                         }
                     }
-                    values.chunks(count).enumerate().for_each(|(histogram, values)| {
-                        counter.count(first_in_run + first, histogram, values)
-                    });
+                    for histogram in 0..histograms {
+                        counter.count(first_in_run + first, histogram, &values[histogram * count..][..count]);
+                    }
                 }
                 counter
             };

@@ -15,7 +15,7 @@ const CEILING: f64 = 15.0 / 16.0;
 /// An XY step's half-width, in sds of a cold spin's angle. About half of such steps are accepted.
 const STEP_SDS: f64 = 3.0;
 
-/// A probability's first [`PLANES`] bits and its next 32.
+/// A probability's first [`planes`] bits and its next 32.
 pub type Threshold = [u32; 2];
 
 pub struct Rules {
@@ -26,15 +26,9 @@ pub struct Rules {
     pub coupling: f64,
 }
 
-fn threshold(probability: f64) -> Threshold {
-    const ONE: u64 = 1 << (PLANES + 32);
-    let bits = ((probability * ONE as f64).round() as u64).min(ONE - 1);
-    [(bits >> 32) as u32, bits as u32]
-}
-
-/// A threshold's first 32 bits.
-pub fn whole_word([leading, trailing]: Threshold) -> u32 {
-    leading << (32 - PLANES) | trailing >> PLANES
+/// The spins of a sparse word go straight to their own draws.
+pub fn planes(is_sparse: bool) -> usize {
+    if is_sparse { 0 } else { PLANES }
 }
 
 /// The *level* of an Ising spin is its number of opposed neighbours or, on a lattice with edges, twice
@@ -60,8 +54,12 @@ fn energy_changes(model: &SpinModel) -> Vec<f64> {
 }
 
 impl Rules {
-    pub fn new(model: &SpinModel, update: Update, beta: f64) -> Self {
-        let coupling = beta * model.coupling();
+    pub fn new(model: &SpinModel, update: Update, beta: f64, is_sparse: bool) -> Self {
+        let (coupling, one) = (beta * model.coupling(), 1u64 << (planes(is_sparse) + 32));
+        let threshold = |probability: f64| {
+            let bits = ((probability * one as f64).round() as u64).min(one - 1);
+            [(bits >> 32) as u32, bits as u32]
+        };
         let accept = |change: f64| match update {
             Update::Gibbs => 1.0 / (1.0 + (beta * change).exp()),
             _ if change == 0.0 => CEILING / 2.0,
@@ -94,12 +92,15 @@ mod tests {
             (open, Spins::Potts { q: 5, coupling: 1.0 }),
         ] {
             let model = SpinModel::new(lattice, spins, &[1.0]).unwrap();
-            for update in [Update::Metropolis, Update::Gibbs] {
+            for (update, is_sparse) in
+                [(Update::Metropolis, false), (Update::Metropolis, true), (Update::Gibbs, false)]
+            {
                 for beta in [0.0, 0.1, 0.44, 2.0, 1000.0] {
                     let fixed = |&[leading, trailing]: &Threshold| {
                         f64::from(leading) * 2f64.powi(32) + f64::from(trailing)
                     };
-                    let (rule, changes) = (Rules::new(&model, update, beta).sweep, energy_changes(&model));
+                    let (rule, changes) =
+                        (Rules::new(&model, update, beta, is_sparse).sweep, energy_changes(&model));
                     // The way back from each class is the class that mirrors it.
                     for ((forth, back), change) in
                         rule.iter().zip(rule.iter().rev()).zip(changes).filter(|&(_, change)| change >= 0.0)

@@ -87,7 +87,10 @@ impl Setup {
     }
 
     pub fn rules(&self) -> Vec<Rules> {
-        self.betas.iter().map(|&beta| Rules::new(&self.model, self.plan.tuning.update, beta)).collect()
+        self.betas
+            .iter()
+            .map(|&beta| Rules::new(&self.model, self.plan.tuning.update, beta, self.layout.is_sparse))
+            .collect()
     }
 
     pub fn exchange(&self) -> Option<Exchange> {

@@ -130,7 +130,7 @@ fn assert_same_bits(cases: u64) {
     for case in 0..cases as usize {
         let (model, update) = random_case(&mut rng, 6000, [4, 13, 90][case % 3]);
         let settings =
-            Settings { update, ..fixed(pick(&mut rng, &[1, 2, 5, 37]), 7, 9, rng.random_range(1..4)) };
+            Settings { update, ..fixed(pick(&mut rng, &[1, 1, 2, 3, 5, 37]), 7, 9, rng.random_range(1..4)) };
         let on_gpu =
             if sample(&model, &fixed(settings.chains.unwrap(), 0, 1, 1), &Device::cpu()).unwrap().updates
                 < 200_000

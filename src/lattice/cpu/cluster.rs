@@ -4,10 +4,11 @@
 //! which finds the same clusters and so the same coins.
 
 use super::line::load;
-use super::sheet::{Shared, Sheet};
+use super::sheet::Sheet;
+use super::view::Shared;
 use super::{ising, potts, xy};
 use crate::lattice::Spins;
-use crate::rng::{LaneStreams, Pcg};
+use crate::rng::Pcg;
 use crate::simd::LANES;
 use fearless_simd::{Level, dispatch, prelude::*};
 use std::cell::RefCell;
@@ -29,14 +30,14 @@ thread_local! {
     static SPACE: RefCell<(Vec<u32>, Vec<u32>, Pairs)> = RefCell::default();
 }
 
-pub fn turn_clusters(sheet: &mut Sheet, words: &mut [u32], streams: &mut [LaneStreams]) {
+pub fn turn_clusters(sheet: &mut Sheet, words: &mut [u32]) {
     let shared = sheet.view.shared;
     let (layout, spins) = (&shared.setup.layout, shared.setup.model.spins);
     SPACE.with_borrow_mut(|(links, labels, pairs)| {
         links.resize(PARTS * words.len(), 0);
         labels.resize(layout.rows() * layout.grid.sides[0] * layout.word_spins(), 0);
         dispatch!(Level::new(), simd => {
-            draw_links(simd, sheet, words, streams, links);
+            draw_links(simd, sheet, words, links);
             for pack in 0..layout.group_packs {
                 let (links, words) = (&links[pack..], &mut words[pack..]);
                 if layout.is_packed {
@@ -54,17 +55,12 @@ pub fn turn_clusters(sheet: &mut Sheet, words: &mut [u32], streams: &mut [LaneSt
 }
 
 #[inline(always)]
-fn draw_links<S: Simd>(
-    simd: S,
-    sheet: &mut Sheet,
-    words: &[u32],
-    streams: &mut [LaneStreams],
-    links: &mut [u32],
-) {
-    let (view, layout) = (&sheet.view, &sheet.view.shared.setup.layout);
+fn draw_links<S: Simd>(simd: S, sheet: &mut Sheet, words: &[u32], links: &mut [u32]) {
+    let (view, layout) = (sheet.view, &sheet.view.shared.setup.layout);
+    let (streams, buffers) = sheet.streams_and_buffers();
     let (vectors, spins) = (layout.stride / LANES, view.shared.setup.model.spins);
     for (index, parts) in links.as_chunks_mut::<LANES>().0.chunks_mut(PARTS * vectors).enumerate() {
-        let (own, line) = view.owned_bonds(words, index / 2, index % 2, &mut sheet.buffers);
+        let (own, line) = view.owned_bonds(words, index / 2, index % 2, buffers);
         let streams = &mut streams[index / 2 / layout.strip_rows * vectors..];
         for vector in line.vectors.clone() {
             let (spin, mut pcg) = (load(simd, own, vector), Pcg::load(simd, &streams[vector]));

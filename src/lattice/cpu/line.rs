@@ -1,10 +1,11 @@
 //! One line with its neighbours in place beside it, and the loop that updates it.
 
-use super::sheet::View;
+use super::view::View;
+use crate::lattice::Spins;
 use crate::lattice::geometry::MAX_NEIGHBOURS;
-use crate::lattice::layout::{Layout, Reach};
-use crate::lattice::rules::{PLANES, Rules, Threshold, whole_word};
-use crate::lattice::{SpinModel, Spins};
+use crate::lattice::layout::{Layout, Reach, gathered};
+use crate::lattice::rules::{PLANES, Rules, Threshold};
+use crate::lattice::setup::Setup;
 use crate::rng::{LaneStreams, Pcg};
 use crate::simd::{LANES, Words};
 use fearless_simd::{Level, dispatch, prelude::*};
@@ -14,26 +15,25 @@ const MAX_CLASSES: usize = 32;
 
 /// Thresholds as the lanes look them up.
 pub struct Lookup {
-    /// By binary digit: bit c is set if class c has a 1 there.
-    pub digit_sets: [u32; PLANES],
+    /// By binary digit: bit c is set if class c has a 1 there. Sparse words have none.
+    pub digit_sets: Option<[u32; PLANES]>,
     /// By class: the 32 bits that a spin draws a word against.
     pub words: [u32; MAX_CLASSES],
 }
 
 impl Lookup {
-    fn new(thresholds: &[Threshold], is_packed: bool) -> Self {
+    fn new(thresholds: &[Threshold], is_sparse: bool) -> Self {
         let digits = |plane: usize| {
             thresholds
                 .iter()
                 .rev()
                 .fold(0, |set, [leading, _]| set << 1 | leading >> (PLANES - 1 - plane) & 1)
         };
-        let word = |class: usize| {
-            thresholds
-                .get(class)
-                .map_or(0, |&threshold| if is_packed { threshold[1] } else { whole_word(threshold) })
-        };
-        Self { digit_sets: std::array::from_fn(digits), words: std::array::from_fn(word) }
+        let word = |class: usize| thresholds.get(class).map_or(0, |threshold| threshold[1]);
+        Self {
+            digit_sets: (!is_sparse).then(|| std::array::from_fn(digits)),
+            words: std::array::from_fn(word),
+        }
     }
 
     /// Each lane's word, for one of so many classes. A shuffle of bytes looks up eight at a time.
@@ -62,10 +62,10 @@ pub struct Rule {
 }
 
 impl Rule {
-    pub fn new(model: &SpinModel, rules: &Rules) -> Self {
+    pub fn new(Setup { model, layout, .. }: &Setup, rules: &Rules) -> Self {
         let size = if let Spins::Potts { q, .. } = model.spins { q } else { rules.sweep[0][0] };
         let [sweep, link] =
-            [&rules.sweep[..], &[rules.link]].map(|thresholds| Lookup::new(thresholds, model.is_packed()));
+            [&rules.sweep[..], &[rules.link]].map(|thresholds| Lookup::new(thresholds, layout.is_sparse));
         Self { sweep, link, coupling: rules.coupling, is_staggered: model.is_staggered(), size }
     }
 }
@@ -88,7 +88,7 @@ pub struct Shift {
     /// Where the neighbours round the edge go, where they come from, and their line's parity.
     wrap: Option<[usize; 3]>,
     is_none: bool,
-    /// Those that have a neighbour: an index into [`Shared::inner`](super::sheet::Shared::inner).
+    /// Those that have a neighbour: an index into [`Shared::inner`](super::view::Shared::inner).
     places: usize,
 }
 
@@ -131,13 +131,10 @@ pub fn load<S: Simd>(simd: S, line: &[u32], vector: usize) -> Words<S> {
 /// Fills `target` from two rows' lines, as a [`Reach`] says.
 #[inline(always)]
 fn gather(target: &mut [u32], reach: &Reach, near: &[u32], far: &[u32]) {
-    let ((_, near_turn), (_, far_turn)) = (reach.near, reach.far);
-    let gathered = |near: u32, far: u32| {
-        near.rotate_left(near_turn) & !reach.far_bits | far.rotate_left(far_turn) & reach.far_bits
-    };
+    let gathered = |near: u32, far: u32| gathered([near, far], [reach.near.1, reach.far.1], reach.far_bits);
     if let [word] = target {
         *word = gathered(near[0], far[0]);
-    } else if near_turn == 0 && reach.far_bits == 0 {
+    } else if reach.is_plain() {
         target.copy_from_slice(&near[..target.len()]);
     } else {
         target.iter_mut().zip(near).zip(far).for_each(|((word, &near), &far)| *word = gathered(near, far));
@@ -183,7 +180,7 @@ impl<'a> Line<'a> {
             }
             line.present[direction] = (&inner[shift.places], reach.present);
             let near = lines(2 * reach.near.0 + shift.parity);
-            if shift.is_none && reach.near.1 == 0 && reach.far_bits == 0 {
+            if shift.is_none && reach.is_plain() {
                 line.neighbours[direction] = near;
                 continue;
             }

@@ -1,10 +1,14 @@
 //! Lattices on the CPU, one strip per SIMD lane. This file shares the sheets among threads.
 
+mod bits;
 mod cluster;
 mod ising;
 mod line;
+mod narrow;
 mod potts;
 mod sheet;
+mod survey;
+mod view;
 mod xy;
 
 use super::chains::{Sweeper, Work};
@@ -16,13 +20,16 @@ use crate::exchange::{Exchange, Seat};
 use crate::rng::{self, LaneStreams, Stream};
 use crate::simd::LANES;
 use rayon::prelude::*;
-use sheet::{Masks, Shared, Sheet};
+use sheet::Sheet;
 use std::borrow::Cow;
+use view::{Masks, Shared};
 
 /// Lines this long repay the work of setting each one up.
 const GOOD_LINE: usize = 256;
 /// Fewer updates of words take less time than waking a thread.
 const SHARED_WORDS: f64 = 4096.0;
+/// The same for handing work to a thread that is awake.
+const HANDED_WORDS: usize = 512;
 
 pub struct CpuSweeper {
     shared: Shared,
@@ -66,40 +73,58 @@ impl Family<'_> {
     fn run(self, shared: &Shared, exchange: Option<&Exchange>, work: Work) -> Vec<(u64, Vec<i64>)> {
         let (setup, layout) = (&shared.setup, &shared.setup.layout);
         let (size, masks) = (layout.sheet_words(), Masks::new(setup, self.first_sheet));
-        let mut sheets: Vec<_> = (0..self.words.len() / size)
-            .map(|index| Sheet::new(shared, &masks, self.first_sheet + index))
-            .collect();
-        let (period, mut made, sheet_streams) =
-            (setup.period().unwrap_or(u64::MAX), work.sweeps_made, self.streams.len() / sheets.len());
-        for draw in 1..=work.draws {
-            while made < work.sweeps_made + draw * work.thin {
-                let sweeps = (work.sweeps_made + draw * work.thin - made).min(period - made % period);
+        let count = self.words.len() / size;
+        let reported = count.min(setup.reported_layers()) * usize::from(work.is_measured);
+        let sheet = |(index, streams)| {
+            let draws = if index < reported { work.draws as usize } else { 0 };
+            Sheet::new(shared, &masks, self.first_sheet + index, streams, draws)
+        };
+        let mut sheets: Vec<_> =
+            self.streams.chunks_mut(self.streams.len() / count).enumerate().map(sheet).collect();
+        let (period, mut made) = (setup.period().unwrap_or(u64::MAX), work.sweeps_made);
+        let mut next_interlude = (made + 1).next_multiple_of(period);
+        let handed_sweeps =
+            HANDED_WORDS.div_ceil(count * layout.rows() * layout.grid.sides[0] * layout.group_packs) as u64;
+        let is_shared = |sheets: usize, sweeps: u64| sheets > 1 && sweeps >= handed_sweeps;
+        for draw in 0..work.draws as usize {
+            let end = made + work.thin;
+            while made < end {
+                let sweeps = end.min(next_interlude) - made;
                 made += sweeps;
-                let interlude = setup.interlude.filter(|_| made.is_multiple_of(period));
-                let advance = |(sheet, words, streams): (&mut Sheet, &mut [u32], &mut [LaneStreams])| {
-                    (0..sweeps).for_each(|_| sheet.sweep(words, streams));
+                let interlude = setup.interlude.filter(|_| made == next_interlude);
+                let advance = |(sheet, words): (&mut Sheet, &mut [u32])| {
+                    sheet.advance(words, sweeps);
                     match interlude {
-                        Some(Interlude::Cluster) => cluster::turn_clusters(sheet, words, streams),
+                        Some(Interlude::Cluster) => cluster::turn_clusters(sheet, words),
                         Some(_) => sheet.weigh(words),
                         None => {}
                     }
                 };
-                (&mut sheets, self.words.par_chunks_mut(size), self.streams.par_chunks_mut(sheet_streams))
-                    .into_par_iter()
-                    .for_each(advance);
-                if let Some(exchange) = exchange.filter(|_| interlude.is_some()) {
-                    let terms: Vec<[i32; 2]> =
-                        sheets.iter().flat_map(|sheet| &sheet.terms).copied().collect();
-                    exchange.run_group(made / period, self.words, self.seats, &terms);
+                if is_shared(count, sweeps) {
+                    sheets.par_iter_mut().zip(self.words.par_chunks_mut(size)).for_each(advance);
+                } else {
+                    sheets
+                        .iter_mut()
+                        .enumerate()
+                        .for_each(|(index, sheet)| advance((sheet, &mut self.words[index * size..][..size])));
+                }
+                if interlude.is_some() {
+                    next_interlude += period;
+                    if let Some(exchange) = exchange {
+                        let terms = Vec::from_iter(sheets.iter().flat_map(|sheet| &sheet.terms).copied());
+                        exchange.run_group(made / period, self.words, self.seats, &terms);
+                    }
                 }
             }
-            let reported = sheets.len().min(setup.reported_layers()) * usize::from(work.is_measured);
-            sheets[..reported]
-                .par_iter_mut()
-                .enumerate()
-                .for_each(|(index, sheet)| sheet.record(&self.words[index * size..]));
+            let record =
+                |(index, sheet): (usize, &mut Sheet)| sheet.record(&self.words[index * size..], draw);
+            if is_shared(reported, 1) {
+                sheets[..reported].par_iter_mut().enumerate().for_each(record);
+            } else {
+                sheets[..reported].iter_mut().enumerate().for_each(record);
+            }
         }
-        sheets.into_iter().map(|sheet| (sheet.accepted, sheet.records)).collect()
+        sheets.into_iter().map(Sheet::finish).collect()
     }
 }
 
@@ -125,7 +150,8 @@ impl Sweeper for CpuSweeper {
         let families: Vec<Family> = parts.enumerate().map(family).collect();
         let run = |family: Family| family.run(&self.shared, self.exchange.as_ref(), work);
         let updates = (layout.sheets() * layout.sheet_words()) as f64 * (work.draws * work.thin) as f64;
-        let (accepted, mut records): (Vec<u64>, Vec<Vec<i64>>) = if updates < SHARED_WORDS {
+        let is_alone = layout.sheets() == 1 && !self.shared.shares_sheets;
+        let (accepted, mut records): (Vec<u64>, Vec<Vec<i64>>) = if is_alone || updates < SHARED_WORDS {
             families.into_iter().flat_map(run).unzip()
         } else {
             // Inside the pool, so that threads which share a family hand over work without sleeping.
@@ -143,9 +169,7 @@ impl Sweeper for CpuSweeper {
     fn streams(&self) -> Result<(Vec<Stream>, Vec<Seat>)> {
         let layout = self.shared.setup.layout;
         let lines = self.streams.chunks(layout.stride / LANES);
-        let strips = lines.flat_map(|line| {
-            (0..layout.line()).map(|place| line[place / LANES].map(|lanes| lanes[place % LANES]))
-        });
+        let strips = lines.flat_map(|line| (0..layout.line()).map(|place| rng::in_lane(line, place)));
         Ok((strips.collect(), self.seats.clone()))
     }
 }

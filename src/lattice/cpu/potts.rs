@@ -1,7 +1,7 @@
 //! Potts spins, one to a word. Twin of `potts.wgsl`.
 
 use super::line::{self, Buffers, Line, Proposal, Rule, UpdateLine, load};
-use super::sheet::View;
+use super::view::View;
 use crate::lattice::geometry::Grid;
 use crate::rng::Pcg;
 use crate::simd::{LANES, Words};

@@ -1,273 +1,207 @@
-//! Sweeps and measures one sheet, a line at a time. Twin of `lattice.wgsl`.
+//! Sweeps and measures one sheet. Twin of `lattice.wgsl`.
 
-use super::line::{Buffers, Line, Rule, Shift, UpdateLine};
-use super::{ising, potts, xy};
-use crate::lattice::colouring::SEAM;
-use crate::lattice::geometry::{MAX_NEIGHBOURS, Offset};
-use crate::lattice::layout::Reach;
+use super::line::Buffers;
+use super::view::{Masks, Shared, View};
+use super::{potts, survey, xy};
+use crate::lattice::Spins;
 use crate::lattice::setup::Setup;
-use crate::lattice::{Spins, bonds, records};
-use crate::rng::LaneStreams;
+use crate::rng::{self, LaneStreams};
 use crate::simd::LANES;
+use rand_pcg::Pcg32;
 use rayon::prelude::*;
-use std::ops::Range;
 
-/// A sheet with this much work, in words of Ising spins, is worth sharing among threads at every step.
-const SHARED_SHEET_WORDS: usize = 1 << 13;
-/// The even x of a line, the seam included. The classes of x come before it.
-const WHOLE_EVEN: usize = 3;
+/// Small records are cleared many at a time.
+const CLEARED_WORDS: usize = 256;
 
-/// What all sheets share.
-pub struct Shared {
-    pub setup: Setup,
-    /// By slot.
-    pub rules: Vec<Rule>,
-    update_line: UpdateLine,
-    /// For each pass of a sweep, by row: the class of x that it updates there, if any. The seam has
-    /// passes of its own, so that no line is written in a pass in which another row reads it.
-    passes: Vec<Vec<Option<u8>>>,
-    /// As [`bonds::words`].
-    bonds: Vec<u32>,
-    /// By place: the four parts of [`records::waves`].
-    pub waves: [Vec<i32>; 4],
-    /// By place, all bits or none: every place, all but the first column's, and all but the last column's.
-    pub inner: [Vec<u32>; 3],
-    /// By y in a slab: the bits that have it, and its reaches up, along and down.
-    pub rows: Vec<(u32, [Reach; 3])>,
-    /// By the parity of x, then direction.
-    pub shifts: [[Shift; MAX_NEIGHBOURS]; 2],
-    shares_sheets: bool,
-}
-
-impl Shared {
-    pub fn new(setup: Setup) -> Self {
-        let Setup { layout, colouring, model, .. } = &setup;
-        let pass = |colour: usize, classes: &[usize]| {
-            let class = |row: usize| {
-                classes
-                    .iter()
-                    .find(|&&class| colouring.colour(row, class) == colour)
-                    .map(|&class| class as u8)
-            };
-            (0..layout.rows()).map(class).collect()
-        };
-        let class_sets = &[&[0, 1][..], &[SEAM]][..1 + usize::from(colouring.seams[0].is_some())];
-        let (waves, columns) =
-            (records::waves(&layout.grid), (0..layout.stride).map(|place| place / layout.group_packs));
-        let (update_line, cost) = match model.spins {
-            Spins::Potts { .. } => (potts::update_line(&layout.grid), 1),
-            Spins::Xy { .. } => (xy::update_line(&layout.grid), 4),
-            _ => (ising::update_line(&layout.grid, model.field() != 0.0), 1),
-        };
-        Self {
-            rules: setup.rules().iter().map(|rules| Rule::new(model, rules)).collect(),
-            update_line,
-            passes: (0..colouring.count)
-                .flat_map(|colour| class_sets.iter().map(move |classes| pass(colour, classes)))
-                .collect(),
-            bonds: bonds::words(&setup),
-            waves: std::array::from_fn(|part| {
-                columns.clone().map(|column| waves.get(column).map_or(0, |wave| wave[part])).collect()
-            }),
-            inner: [usize::MAX, 0, layout.columns() - 1].map(|edge| {
-                columns.clone().map(|column| if column == edge { 0 } else { u32::MAX }).collect()
-            }),
-            rows: (0..layout.slab_height)
-                .map(|y| (layout.row_bits(y), [-1, 0, 1].map(|dy| layout.reach_in_plane(y, dy))))
-                .collect(),
-            shifts: [0, 1]
-                .map(|parity| layout.grid.offsets[parity].map(|[dx, ..]| Shift::new(layout, parity, dx))),
-            shares_sheets: cost * layout.sheet_words() >= SHARED_SHEET_WORDS
-                && layout.sheets() < 4 * rayon::current_num_threads(),
-            setup,
-        }
-    }
-
-    /// [`Layout::reach`](crate::lattice::layout::Layout::reach), for a row's place.
-    #[inline(always)]
-    pub fn reach(&self, [y, z]: [usize; 2], [_, dy, dz]: Offset) -> Reach {
-        self.setup.layout.reach_from_plane(&self.rows[y].1[(dy + 1) as usize], z, dz)
-    }
-}
-
-/// By place in a group's lines.
-pub struct Masks {
-    /// By class of x: the bits that are updated, and the vectors that hold any.
-    live: [(Vec<u32>, Range<usize>); 4],
-    /// The bits whose flips are counted.
-    pub own: Vec<u32>,
-}
-
-impl Masks {
-    pub fn new(setup: &Setup, sheet: usize) -> Self {
-        let layout = &setup.layout;
-        let by_place = |bits: &[u32], columns: Range<usize>| {
-            let mut places = [vec![0; columns.start * bits.len()], bits.repeat(columns.len())].concat();
-            places.resize(layout.stride, 0);
-            (places, columns.start * bits.len() / LANES..(columns.end * bits.len()).div_ceil(LANES))
-        };
-        let packs = (0..layout.group_packs).map(|place| layout.pack_at(sheet, place));
-        let (live, own): (Vec<u32>, Vec<u32>) =
-            packs.map(|pack| (layout.live_bits(pack), layout.own_bits(pack))).unzip();
-        let (all, plain) =
-            (layout.columns(), layout.columns() - usize::from(setup.colouring.seams[0].is_some()));
-        let live = [0..plain, 0..layout.grid.sides[0] / 2, plain..all, 0..all]
-            .map(|columns| by_place(&live, columns));
-        Self { live, own: by_place(&own, 0..all).0 }
-    }
-
-    pub fn of_class(&self, class: usize) -> &(Vec<u32>, Range<usize>) {
-        &self.live[class]
-    }
-}
-
-/// What does not change about one sheet.
-#[derive(Clone, Copy)]
-pub struct View<'a> {
-    pub shared: &'a Shared,
-    pub masks: &'a Masks,
-    pub rule: &'a Rule,
-    /// Those of its group, for a spin glass.
-    pub bonds: &'a [u32],
-}
-
-impl<'a> View<'a> {
-    /// A whole line of a sheet, with the neighbours along the bonds that it owns.
-    #[inline(always)]
-    pub fn owned_bonds<'b>(
-        &'b self,
-        words: &'b [u32],
-        row: usize,
-        parity: usize,
-        buffers: &'b mut Buffers,
-    ) -> (&'b [u32], Line<'b>) {
-        let layout = &self.shared.setup.layout;
-        let line = |index: usize| &words[index * layout.stride..][..layout.stride];
-        let (own, class) = (line(2 * row + parity), if parity == 0 { WHOLE_EVEN } else { 1 });
-        (own, Line::new(self, line, own, row, class, layout.grid.owned[parity], buffers))
-    }
-}
-
-/// A sheet's working space, and what it has measured.
+/// A sheet's streams, its working space, and what it has measured.
 pub struct Sheet<'a> {
     pub view: View<'a>,
     index: usize,
-    pub buffers: Buffers,
-    pub accepted: u64,
+    streams: &'a mut [LaneStreams],
+    /// A narrow sheet's streams, while it has them out of their lanes.
+    strips: Vec<Pcg32>,
+    buffers: Buffers,
+    /// Where it differs from the other replica, while it is measured.
+    difference: Vec<u32>,
+    accepted: u64,
     /// By chain, as at the last weighing.
     pub terms: Vec<[i32; 2]>,
     /// By draw, then chain.
-    pub records: Vec<i64>,
+    records: Vec<i64>,
 }
 
 impl<'a> Sheet<'a> {
-    pub fn new(shared: &'a Shared, masks: &'a Masks, index: usize) -> Self {
-        let Setup { layout, model, .. } = &shared.setup;
-        let bonds = shared
-            .bonds
-            .chunks(layout.grid.neighbours * layout.sheet_words())
-            .nth(index / layout.layers)
-            .unwrap_or_default();
-        let view =
-            View { shared, masks, rule: &shared.rules[index % layout.layers / model.replicas()], bonds };
+    /// With room for the records of so many draws.
+    pub fn new(
+        shared: &'a Shared,
+        masks: &'a Masks,
+        index: usize,
+        streams: &'a mut [LaneStreams],
+        draws: usize,
+    ) -> Self {
+        let Setup { layout, format, .. } = &shared.setup;
         Self {
-            view,
+            view: View::new(shared, masks, index),
             index,
+            streams,
+            strips: Vec::new(),
             buffers: Buffers::new(layout),
+            difference: Vec::new(),
             accepted: 0,
             terms: Vec::new(),
-            records: Vec::new(),
+            records: Vec::with_capacity(
+                (draws * layout.recorded_chains() * format.words).next_multiple_of(CLEARED_WORDS),
+            ),
         }
     }
 
-    pub fn sweep(&mut self, words: &mut [u32], streams: &mut [LaneStreams]) {
-        let (view, shared, layout) = (&self.view, self.view.shared, &self.view.shared.setup.layout);
-        for pass in &shared.passes {
-            // Each line is either written by its own band or open to all.
-            let (mut open, mut written) =
-                (Vec::with_capacity(2 * pass.len()), Vec::with_capacity(pass.len()));
-            for (row, class) in words.chunks_exact_mut(2 * layout.stride).zip(pass) {
-                let (even, odd) = row.split_at_mut(layout.stride);
-                let (own, lines): (&mut [u32], [&[u32]; 2]) = match class {
-                    None => (&mut [], [even, odd]),
-                    Some(1) => (odd, [even, &[]]),
-                    Some(_) => (even, [&[], odd]),
-                };
-                open.extend(lines);
-                written.push(own);
+    /// Returns the accepted flips and the records.
+    pub fn finish(mut self) -> (u64, Vec<i64>) {
+        self.streams_and_buffers();
+        (self.accepted, self.records)
+    }
+
+    /// For work on whole lines.
+    pub fn streams_and_buffers(&mut self) -> (&mut [LaneStreams], &mut Buffers) {
+        let layout = &self.view.shared.setup.layout;
+        for (band, strips) in
+            self.streams.chunks_mut(layout.stride / LANES).zip(self.strips.chunks(layout.line()))
+        {
+            strips
+                .iter()
+                .enumerate()
+                .for_each(|(place, strip)| rng::set_lane(band, place, rng::saved(strip)));
+        }
+        self.strips.clear();
+        (self.streams, &mut self.buffers)
+    }
+
+    #[inline]
+    pub fn advance(&mut self, words: &mut [u32], sweeps: u64) {
+        let View { shared, rule, cells, .. } = self.view;
+        if cells.is_empty() {
+            for pass in (0..sweeps).flat_map(|_| &shared.passes) {
+                self.accepted +=
+                    if shared.shares_sheets { self.shared_pass(words, pass) } else { self.pass(words, pass) };
             }
-            let update =
-                |buffers: &mut Buffers,
-                 (band, (lines, streams)): (usize, (&mut [&mut [u32]], &mut [LaneStreams]))| {
-                    let mut accepted = 0;
-                    for (row, own) in layout.band_rows(band).zip(lines) {
-                        let Some(class) = pass[row] else { continue };
-                        let line = Line::new(
-                            view,
-                            |index| open[index],
-                            own,
-                            row,
-                            class.into(),
-                            layout.grid.neighbours,
-                            buffers,
-                        );
-                        accepted += (shared.update_line)(view.rule, &line, own, streams);
-                    }
-                    accepted
-                };
-            let band_streams = layout.stride / LANES;
-            self.accepted += if shared.shares_sheets {
-                let bands =
-                    written.par_chunks_mut(layout.strip_rows).zip(streams.par_chunks_mut(band_streams));
-                bands.enumerate().map_init(|| Buffers::new(layout), update).sum::<u64>()
-            } else {
-                let bands = written.chunks_mut(layout.strip_rows).zip(streams.chunks_mut(band_streams));
-                bands.enumerate().map(|band| update(&mut self.buffers, band)).sum()
-            };
+            return;
         }
+        if self.strips.is_empty() {
+            let layout = &shared.setup.layout;
+            for band in self.streams.chunks(layout.stride / LANES) {
+                self.strips.extend((0..layout.line()).map(|place| rng::scalar(rng::in_lane(band, place))));
+            }
+        }
+        self.accepted += (shared.sweep_cells)(rule, cells, words, &mut self.strips, sweeps);
     }
 
-    /// `words` begin with the sheet's own, and go on with the next sheet's.
-    fn measure(&mut self, words: &[u32], is_whole: bool) -> Vec<i64> {
-        let (view, Setup { layout, model, format, .. }) = (&self.view, &self.view.shared.setup);
+    fn pass(&mut self, words: &mut [u32], pass: &[Option<u8>]) -> u64 {
+        let (layout, mut accepted) = (&self.view.shared.setup.layout, 0);
+        let (stride, vectors) = (layout.stride, layout.stride / LANES);
+        for band in 0..self.streams.len() / vectors {
+            for row in layout.band_rows(band) {
+                let Some(class) = pass[row] else { continue };
+                let (before, rest) = words.split_at_mut((2 * row + usize::from(class == 1)) * stride);
+                let (before, (own, after)) = (&*before, rest.split_at_mut(stride));
+                let lines = |index: usize| match (index * stride).checked_sub(before.len() + stride) {
+                    Some(first) => &after[first..],
+                    None => &before[index * stride..],
+                };
+                accepted += self.view.update(
+                    lines,
+                    own,
+                    row,
+                    class,
+                    &mut self.buffers,
+                    &mut self.streams[band * vectors..],
+                );
+            }
+        }
+        accepted
+    }
+
+    fn shared_pass(&mut self, words: &mut [u32], pass: &[Option<u8>]) -> u64 {
+        let (view, layout) = (&self.view, &self.view.shared.setup.layout);
+        // Each line is either written by its own band or open to all.
+        let (mut open, mut written) = (Vec::with_capacity(2 * pass.len()), Vec::with_capacity(pass.len()));
+        for (row, class) in words.chunks_exact_mut(2 * layout.stride).zip(pass) {
+            let (even, odd) = row.split_at_mut(layout.stride);
+            let (own, lines): (&mut [u32], [&[u32]; 2]) = match class {
+                None => (&mut [], [even, odd]),
+                Some(1) => (odd, [even, &[]]),
+                Some(_) => (even, [&[], odd]),
+            };
+            open.extend(lines);
+            written.push(own);
+        }
+        let bands =
+            written.par_chunks_mut(layout.strip_rows).zip(self.streams.par_chunks_mut(layout.stride / LANES));
+        let of_bands = bands.enumerate().map_init(
+            || Buffers::new(layout),
+            |buffers, (band, (lines, streams))| {
+                let update = |(row, own): (usize, &mut &mut [u32])| {
+                    Some(view.update(|index| open[index], own, row, pass[row]?, buffers, streams))
+                };
+                layout.band_rows(band).zip(lines).filter_map(update).sum::<u64>()
+            },
+        );
+        of_bands.sum()
+    }
+
+    /// Adds to `records`. `words` begin with the sheet's own, and go on with the next sheet's.
+    fn measure(&mut self, words: &[u32], is_whole: bool, records: &mut [i64]) {
+        let (view, Setup { layout, model, .. }) = (&self.view, &self.view.shared.setup);
         let (own, next) = words.split_at(layout.sheet_words());
         let has_overlap = is_whole && model.replicas() == 2 && self.index.is_multiple_of(2);
-        let difference: Vec<u32> =
-            own.iter().zip(if has_overlap { next } else { &[] }).map(|(own, next)| own ^ next).collect();
-        // Strips matter only where their shares are rounded.
-        let height = if format.shift == 0 { ising::MAX_ROWS } else { layout.strip_rows };
-        let bands = 0..layout.rows().div_ceil(height);
-        let empty = || vec![0; layout.group_chains() * format.words];
-        let measure = |mut records: Vec<i64>, band: usize, buffers: &mut Buffers| {
-            let rows = band * height..layout.rows().min((band + 1) * height);
-            match model.spins {
-                Spins::Potts { .. } => potts::measure(view, own, rows, is_whole, buffers, &mut records),
-                Spins::Xy { .. } => xy::measure(view, own, rows, is_whole, buffers, &mut records),
-                _ => ising::measure(view, own, &difference, rows, is_whole, buffers, &mut records),
-            }
-            records
-        };
-        if !view.shared.shares_sheets {
-            return bands.fold(empty(), |records, band| measure(records, band, &mut self.buffers));
+        self.difference.clear();
+        if has_overlap {
+            self.difference.extend(own.iter().zip(next).map(|(own, next)| own ^ next));
         }
-        let shares = bands
-            .into_par_iter()
-            .map_init(|| Buffers::new(layout), |buffers, band| measure(empty(), band, buffers));
-        shares.reduce(empty, |a, b| a.into_iter().zip(b).map(|(a, b)| a + b).collect())
+        let (height, difference) = (survey::band_rows(view), &self.difference);
+        let measure = |records: &mut [i64], first_row: usize, buffers: &mut Buffers| {
+            let rows = first_row..layout.rows().min(first_row + height);
+            match model.spins {
+                Spins::Potts { .. } => potts::measure(view, own, rows, is_whole, buffers, records),
+                Spins::Xy { .. } => xy::measure(view, own, rows, is_whole, buffers, records),
+                _ => survey::measure(view, own, difference, rows, is_whole, buffers, records),
+            }
+        };
+        if height >= layout.rows() {
+            return measure(records, 0, &mut self.buffers);
+        }
+        if !view.shared.shares_sheets {
+            return (0..layout.rows())
+                .step_by(height)
+                .for_each(|row| measure(records, row, &mut self.buffers));
+        }
+        let empty = || (vec![0; records.len()], Buffers::new(layout));
+        let add = |(mut records, mut buffers): (Vec<i64>, Buffers), row| {
+            measure(&mut records, row, &mut buffers);
+            (records, buffers)
+        };
+        let shares: Vec<_> = (0..layout.rows()).into_par_iter().step_by(height).fold(empty, add).collect();
+        for (share, _) in shares {
+            records.iter_mut().zip(share).for_each(|(word, more)| *word += more);
+        }
     }
 
-    pub fn record(&mut self, words: &[u32]) {
-        let records = self.measure(words, true);
-        self.records.extend(records);
+    #[inline]
+    pub fn record(&mut self, words: &[u32], draw: usize) {
+        let (mut records, setup) = (std::mem::take(&mut self.records), &self.view.shared.setup);
+        let length = setup.layout.recorded_chains() * setup.format.words;
+        records.resize(((draw + 1) * length).next_multiple_of(CLEARED_WORDS), 0);
+        self.measure(words, true, &mut records[draw * length..][..length]);
+        self.records = records;
     }
 
     /// Measures no more than a swap or a mirror needs.
     pub fn weigh(&mut self, words: &[u32]) {
-        let length = self.view.shared.setup.format.words;
-        self.terms = self
-            .measure(words, false)
-            .chunks(length)
-            .map(|record| [record[0] as i32, record[1] as i32])
-            .collect();
+        let Setup { layout, format, .. } = &self.view.shared.setup;
+        let mut records = vec![0; layout.recorded_chains() * format.words];
+        self.measure(words, false, &mut records);
+        self.terms.resize(layout.group_chains(), [0; 2]);
+        for (terms, record) in self.terms.iter_mut().zip(records.chunks(format.words)) {
+            *terms = [record[0] as i32, record[1] as i32];
+        }
     }
 }

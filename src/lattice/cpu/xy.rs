@@ -1,7 +1,7 @@
 //! XY spins, as angles in 2⁻³² turns. Twin of `xy.wgsl`, in f64.
 
 use super::line::{self, Buffers, Line, Proposal, Rule, UpdateLine, load};
-use super::sheet::View;
+use super::view::View;
 use crate::lattice::geometry::Grid;
 use crate::rng::Pcg;
 use crate::simd::{LANES, Reals, Words, exp2, unit_interval, versine};

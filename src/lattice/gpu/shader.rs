@@ -178,7 +178,7 @@ impl Tiling {
                 ("Q", q as usize),
                 ("CLASSES", self.classes),
                 ("LEVELS", rules::levels(grid.neighbours, grid.has_edges())),
-                ("PLANES", PLANES),
+                ("PLANES", rules::planes(layout.is_sparse)),
                 ("BOND_QUADS", self.bond_quads()),
                 ("COUNTER_PLANES", records::counter_planes(layout)),
                 ("RECORD", format.words),
