@@ -17,6 +17,9 @@ struct Block {
     // The draws to keep in the sheets that follow the live ones.
     kept_draws: u32,
     shift: u32,
+    // The bits of the chains that move and are counted.
+    moving: u32,
+    padding: u32,
 }
 
 @group(0) @binding(1) var<uniform> this_block: Block;
@@ -156,7 +159,7 @@ fn sweep(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thre
                 var word = load_states(origin + node * GROUP_PACKS);
                 if is_free {
                     pcg = vec4u(keyed_state(stream.xy, counter_at(block, sweep, node)), stream.zw);
-                    let flips = flips_of(word, fields, slope, block);
+                    let flips = flips_of(word, fields, slope, block) & block.moving;
                     word ^= flips;
                     store_states(origin + node * GROUP_PACKS, word);
                     tally += vec2u(countOneBits(flips & own), 1u);

@@ -87,7 +87,7 @@ fn count(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thre
             let counter = counter_at(block, block.skipped + (draw + 1u) * block.thin, pair.y ^ MIRROR);
             differing ^= keyed_state(load_columns(column_of(group, slot, pack) + 1u).xy, counter).x;
         }
-        differing &= load_columns(column_of(group, slot, pack) + 2u).y;
+        differing &= load_columns(column_of(group, slot, pack) + 2u).y & block.moving;
         for (var bit = 0u; bit < 8u; bit++) {
             bytes[bit] += (differing >> bit) & 0x01010101u;
         }

@@ -168,27 +168,55 @@ pub struct Run32<S: Simd> {
 }
 
 impl<S: Simd> Run32<S> {
+    /// By step: the factors of the first state, and those of the increment.
+    const JUMPS: [[[u64; 8]; 4]; 2] = {
+        let (mut jumps, mut step, mut factor, mut sum) = ([[[0; 8]; 4]; 2], 0, 1u64, 0u64);
+        while step < 32 {
+            (jumps[0][step / 8][step % 8], jumps[1][step / 8][step % 8]) = (factor, sum);
+            (step, factor, sum) = (step + 1, factor.wrapping_mul(MULTIPLIER), sum.wrapping_add(factor));
+        }
+        jumps
+    };
+
     #[inline(always)]
     pub fn new(simd: S, stream: Stream) -> Self {
-        let (mut factors, mut terms) = ([[1u64; 8]; 4], [[0u64; 8]; 4]);
-        let (all_factors, all_terms) = (factors.as_flattened_mut(), terms.as_flattened_mut());
-        for step in 1..32 {
-            all_factors[step] = all_factors[step - 1].wrapping_mul(MULTIPLIER);
-            all_terms[step] =
-                all_terms[step - 1].wrapping_mul(MULTIPLIER).wrapping_add(join(stream[2], stream[3]));
+        let (mut factors, mut terms) = ([u64x8::splat(simd, 0); 4], [u64x8::splat(simd, 0); 4]);
+        for eighth in 0..4 {
+            factors[eighth] = u64x8::load_array(simd, Self::JUMPS[0][eighth]);
+            terms[eighth] = u64x8::load_array(simd, Self::JUMPS[1][eighth]) * join(stream[2], stream[3]);
         }
-        let load = |eights: [[u64; 8]; 4]| eights.map(|eight| u64x8::load_array(simd, eight));
-        Self { factors: load(factors), terms: load(terms) }
+        Self { factors, terms }
     }
 
     /// The first or the second half of the words that follow a state.
     #[inline(always)]
     pub fn sixteen(&self, state: u64, half: usize) -> u32x16<S> {
         let eighth = 2 * half;
-        let first: u32x16<S> = (self.factors[eighth] * state + self.terms[eighth]).bitcast();
-        let second: u32x16<S> = (self.factors[eighth + 1] * state + self.terms[eighth + 1]).bitcast();
-        output(first.unzip_low(second), first.unzip_high(second))
+        outputs(
+            self.factors[eighth] * state + self.terms[eighth],
+            self.factors[eighth + 1] * state + self.terms[eighth + 1],
+        )
     }
+
+    /// One of the words that follow each of 16 [`keyed_state`]s, from this counter on.
+    #[inline(always)]
+    pub fn across(&self, stream: Stream, counter: u64, word: usize) -> u32x16<S> {
+        let (simd, mut states) = (self.factors[0].simd, [[0; 8]; 2]);
+        for (lane, state) in states.as_flattened_mut().iter_mut().enumerate() {
+            *state = keyed_state(stream, counter + lane as u64);
+        }
+        let (factor, term) = (self.factors[word / 8][word % 8], self.terms[word / 8][word % 8]);
+        outputs(
+            u64x8::load_array(simd, states[0]) * factor + term,
+            u64x8::load_array(simd, states[1]) * factor + term,
+        )
+    }
+}
+
+#[inline(always)]
+fn outputs<S: Simd>(first: u64x8<S>, second: u64x8<S>) -> u32x16<S> {
+    let (first, second): (u32x16<S>, u32x16<S>) = (first.bitcast(), second.bitcast());
+    output(first.unzip_low(second), first.unzip_high(second))
 }
 
 /// XSH-RR, from the halves of the states.
@@ -277,6 +305,11 @@ mod tests {
             let mut reference = keyed_scalar(stream, counter);
             let words = dispatch!(level, simd => [0, 1].map(|half| Run32::new(simd, stream).sixteen(keyed_state(stream, counter), half).to_array()));
             assert_eq!(words.as_flattened(), [(); 32].map(|()| reference.next_u32()));
+
+            let first = counter & !15;
+            let across =
+                dispatch!(level, simd => Run32::new(simd, stream).across(stream, first, 11).to_array());
+            assert_eq!(across[counter as usize % 16], words[0][11]);
         }
     }
 

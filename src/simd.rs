@@ -13,6 +13,22 @@ pub type Words<S> = u32x8<S>;
 /// 2⁵². Its mantissa counts whole numbers, which converts integers without an instruction for it.
 const INTEGER_SPACING: f64 = (1u64 << 52) as f64;
 
+/// A mask of the lowest `count` bits.
+#[inline(always)]
+pub fn low_bits(count: usize) -> u32 {
+    ((1u64 << count) - 1) as u32
+}
+
+/// The places of a word's set bits, from the lowest.
+#[inline(always)]
+pub fn set_bits(mut word: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let bit = (word != 0).then(|| word.trailing_zeros() as usize);
+        word &= word.wrapping_sub(1);
+        bit
+    })
+}
+
 /// The Taylor coefficients `(−1)ⁱ / (first + 2i)!` of the cosine or sine.
 pub const fn taylor<const N: usize>(first: usize) -> [f64; N] {
     let mut coefficients = [0.0; N];

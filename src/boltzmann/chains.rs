@@ -23,6 +23,7 @@ pub struct GraphChains {
     sweeper: Box<dyn Sweeper>,
     sweeps_made: u64,
     swaps: Swaps,
+    moves_idle: bool,
 }
 
 impl GraphChains {
@@ -52,6 +53,7 @@ impl GraphChains {
             sweeper,
             sweeps_made: snapshot.map_or(0, |snapshot| snapshot.steps),
             swaps: Swaps::default(),
+            moves_idle: true,
         })
     }
 
@@ -61,6 +63,7 @@ impl GraphChains {
             draws,
             thin,
             is_measured,
+            moves_idle: self.moves_idle,
             schedule: None,
         })?;
         self.sweeps_made += draws as u64 * thin;
@@ -85,7 +88,7 @@ impl Chains for GraphChains {
             for (draw, terms) in swept.energies.chunks(swept.energies.len() / draws).enumerate() {
                 energies.clear();
                 for terms in terms.chunks(PACK).skip(slot).step_by(setup.reported) {
-                    energies.extend(terms.iter().map(|&terms| energy(terms) - offset));
+                    energies.extend(terms.iter().take(plan.chains).map(|&terms| energy(terms) - offset));
                 }
                 let own = &energies[plan.own.start % PACK..][..plan.own.len()];
                 sums.iter_mut().zip(own).for_each(|(sums, y)| *sums = [sums[0] + y, sums[1] + y * y]);
@@ -104,6 +107,10 @@ impl Chains for GraphChains {
 
     fn take_swaps(&mut self) -> Swaps {
         std::mem::take(&mut self.swaps)
+    }
+
+    fn move_idle(&mut self, moves: bool) {
+        self.moves_idle = moves;
     }
 
     fn take_counts(&mut self) -> Result<Vec<Vec<u32>>> {

@@ -77,10 +77,13 @@ fn by_unit(model: &Quadratic, of_term: impl Fn(f64) -> f64) -> Vec<f64> {
             }
             at += RUN;
         }
-        if at == 0 {
-            sums[second as usize] += of_term(model.weights[done]);
-        }
-        sums[first as usize] += if at == 0 { of_term(model.weights[done]) } else { own.iter().sum() };
+        sums[first as usize] += if at == 0 {
+            let term = of_term(model.weights[done]);
+            sums[second as usize] += term;
+            term
+        } else {
+            own.iter().sum()
+        };
         done += at.max(1);
     }
     sums

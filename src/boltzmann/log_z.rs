@@ -110,6 +110,7 @@ impl Runs<'_> {
                 draws,
                 thin: 1,
                 is_measured: true,
+                moves_idle: false,
                 schedule: Some(schedule),
             })?;
             self.sweeps_made += draws as u64;

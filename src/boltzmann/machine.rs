@@ -140,6 +140,7 @@ impl Machine {
                 draws: 1,
                 thin,
                 is_measured: false,
+                moves_idle: false,
                 schedule: None,
             })?;
             self.sweeps_made += thin;

@@ -67,6 +67,8 @@ pub struct Boltzmann {
     has_log_z: bool,
     /// Made when first needed: showing a stored run needs neither.
     prepared: OnceLock<(Arc<Graph>, Arc<Couplings>)>,
+    /// [`Couplings::rounding`] and [`Couplings::level_spacing`], which every temperature shares.
+    grain: OnceLock<([f64; 2], u64)>,
 }
 
 impl Boltzmann {
@@ -80,6 +82,7 @@ impl Boltzmann {
             clamps: BTreeMap::new(),
             has_log_z: false,
             prepared: OnceLock::new(),
+            grain: OnceLock::new(),
         })
     }
 
@@ -145,8 +148,6 @@ impl Boltzmann {
             is_tempered: plan.tuning.update == Update::Tempering,
             reported: self.betas.len(),
             block_draws: plan.block_draws as usize,
-            // Idle chains are counted for the error bars.
-            is_half_idle: false,
             pairs: if plan.is_pilot() { Arc::new([]) } else { units.chain(edges).collect() },
             counted: Census::counted(&plan.own, plan.chains),
             ..self.plain_setup(Acceptance::of(plan.tuning.update), plan.seed, plan.chains)
@@ -207,8 +208,9 @@ impl Model for Boltzmann {
 
     fn observables(&self, result: usize) -> Observables {
         let (couplings, beta) = (&self.prepared().1, self.betas[result]);
-        let [flip_rounding, energy_rounding] = couplings.rounding(&self.quadratic);
-        let spacing = couplings.level_spacing() as f64;
+        let grain =
+            self.grain.get_or_init(|| (couplings.rounding(&self.quadratic), couplings.level_spacing()));
+        let ([flip_rounding, energy_rounding], spacing) = (grain.0, grain.1 as f64);
         let (reach, spacing) =
             ((couplings.reach / spacing).ceil() * spacing * couplings.quantum, spacing * couplings.quantum);
         let energy = Quantity {

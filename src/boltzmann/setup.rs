@@ -14,6 +14,7 @@ use crate::device::{SMALLER_RUN, require_memory};
 use crate::exchange::{Exchange, Seat, Sheets};
 use crate::gpu::{DeviceKind, Gpu};
 use crate::rng::{self, Purpose, Stream};
+use crate::simd::low_bits;
 use crate::stats::GROUPS;
 use rand::Rng;
 use rayon::prelude::*;
@@ -47,8 +48,8 @@ pub struct Setup {
     /// The pairs of nodes for which it is counted how often they differ, and the chains in which it is.
     pub pairs: Arc<[[u32; 2]]>,
     pub counted: Range<usize>,
-    /// The run has so few chains that a pack's upper half need not move.
-    pub is_half_idle: bool,
+    /// Those of the whole run. With fewer than a pack, the others in it are *idle*.
+    pub chains: usize,
 }
 
 /// `draws` rounds of `thin` sweeps, after so many sweeps of the whole run.
@@ -58,6 +59,8 @@ pub struct Work<'a> {
     pub draws: usize,
     pub thin: u64,
     pub is_measured: bool,
+    /// Idle chains that do not move are not counted either.
+    pub moves_idle: bool,
     /// The β of each round, in place of the slots' own.
     pub schedule: Option<&'a [f64]>,
 }
@@ -116,14 +119,16 @@ impl Setup {
             block_draws: 0,
             pairs: Arc::new([]),
             counted: 0..0,
-            is_half_idle: chains <= PACK / 2,
+            chains,
         }
     }
 
     /// Refuses what the machine cannot hold. The sweeper's words are all 0 at first.
     pub fn sweeper(&self, gpu: Option<&Gpu>, seats: SavedSeats) -> Result<Box<dyn Sweeper>> {
         let sheets = self.packs().len() * (2 * self.betas.len() + self.block_draws * self.reported);
-        let words = sheets * self.graph.nodes() + self.reported * self.pairs.len() * GROUPS;
+        // The CPU keeps a word per node and chain of the draws that it has yet to count.
+        let waiting = if gpu.is_none() { self.pairs.len().min(self.graph.nodes()) } else { 0 };
+        let words = sheets * self.graph.nodes() + self.reported * (self.pairs.len() + waiting) * GROUPS;
         require_memory(
             "the states and their counts",
             4 * words * (1 + usize::from(gpu.is_some_and(|gpu| gpu.info().kind == DeviceKind::Software))),
@@ -143,8 +148,13 @@ impl Setup {
     /// The bits of some chains in the pack that is so many after the first one here.
     pub fn bits(&self, chains: &Range<usize>, pack: usize) -> u32 {
         let first = (self.packs().start + pack) * PACK;
-        let below = |chain: usize| ((1u64 << (chain.clamp(first, first + PACK) - first)) - 1) as u32;
+        let below = |chain: usize| low_bits(chain.clamp(first, first + PACK) - first);
         below(chains.end) & !below(chains.start)
+    }
+
+    /// How many of a pack's chains move.
+    pub fn moving_chains(&self, work: &Work) -> usize {
+        if work.moves_idle { PACK } else { self.chains.min(PACK) }
     }
 
     /// A sheet's key and increment.

@@ -7,7 +7,7 @@ use crate::chains::{Chains, Model, Plan, Tuning, Update};
 use crate::error::require;
 use crate::exchange::ladder;
 use crate::rng::{self, Purpose};
-use crate::stats::{Census, Tallies};
+use crate::stats::{Census, Pace, Tallies};
 use crate::{Error, Result};
 
 /// So few units are tempered wherever there may be a barrier: it costs little, and a pilot can miss a narrow valley.
@@ -50,7 +50,7 @@ fn is_slow(model: &Boltzmann, beta: f64, seed: u64) -> Result<bool> {
     chains.measure(PILOT_DRAWS, 2 * PILOT_SWEEPS / PILOT_DRAWS, &[pilot.observables(0).no_binnings()])?;
     let mut tallies = Tallies::default();
     tallies.add(chains.take_counts()?.remove(0));
-    let shares = pilot.moments().shares(&tallies, &Census::new(&plan.own, PACK, PILOT_DRAWS));
+    let shares = pilot.moments().shares(&tallies, &Census::new(&plan.own, PACK, PILOT_DRAWS, Pace::FULL));
     let least_ess = shares.iter().map(|share| share.ess()).fold(f64::INFINITY, f64::min);
     Ok((2 * PILOT_SWEEPS * PACK as u64) as f64 / least_ess > SLOW_SWEEPS)
 }

@@ -164,6 +164,9 @@ pub trait Chains {
         Swaps::default()
     }
 
+    /// Says whether the idle chains that are counted for the errors of [`Moments`] move from now on, as at first.
+    fn move_idle(&mut self, _moves: bool) {}
+
     /// By temperature: the counts of the model's [`Moments`] in the draws since the last call.
     fn take_counts(&mut self) -> Result<Vec<Vec<u32>>> {
         Ok(Vec::new())

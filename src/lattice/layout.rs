@@ -14,6 +14,7 @@
 //! and there is a layer for each replica at each temperature.
 
 use super::geometry::{Grid, Offset, Site};
+use crate::simd::low_bits;
 use std::ops::Range;
 
 const SPARSE_SPINS: usize = 4;
@@ -65,11 +66,6 @@ impl Reach {
 #[inline(always)]
 pub fn gathered([near, far]: [u32; 2], turns: [u32; 2], far_bits: u32) -> u32 {
     near.rotate_left(turns[0]) & !far_bits | far.rotate_left(turns[1]) & far_bits
-}
-
-/// A mask of the lowest `count` bits.
-pub fn low_bits(count: usize) -> u32 {
-    ((1u64 << count) - 1) as u32
 }
 
 impl Layout {

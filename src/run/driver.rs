@@ -194,6 +194,8 @@ impl<'a> Driver<'a> {
         let most_steps = (joined_blocks * rule.block_steps()).min(MAX_BLOCK_STEPS);
         let made = state.window_draws();
         let unmeasured = state.window_start + (made + 1) * state.thin - measured_steps - state.steps;
+        let (moves_idle, draws_at_pace) = rule.pace(state).after(made);
+        self.chains.move_idle(moves_idle);
         let began = Instant::now();
         if unmeasured > 0 {
             let warmup_left = state.window_start.saturating_sub(state.steps);
@@ -215,7 +217,7 @@ impl<'a> Driver<'a> {
             false if rule.scale.is_integer => rule.block_draws(state.thin),
             false => (most_steps / state.thin).min(rule.plan.block_draws),
         };
-        let draws = (state.goal - made).min(state.windows[0].sums.room()).min(most);
+        let draws = (state.goal - made).min(state.windows[0].sums.room()).min(most).min(draws_at_pace);
         let blocks = self.chains.measure(draws, measured_steps, &state.binnings())?;
         state.swaps.add(&self.chains.take_swaps());
         state.steps += draws * measured_steps;

@@ -10,7 +10,7 @@ use super::summary::Summary;
 use super::verdict::{self, ESS_PER_BATCH, Problem};
 use super::window::Window;
 use crate::chains::{Binning, Model, Observables, Plan, Scale, Update};
-use crate::stats::{Census, MIN_UNITS};
+use crate::stats::{Census, MIN_UNITS, Pace};
 use rayon::prelude::*;
 
 /// The draws of the first window of an automatic warm-up. Each further one is twice as long.
@@ -69,6 +69,12 @@ impl<'a> Rule<'a> {
 
     pub fn block_draws(&self, thin: u64) -> u64 {
         (self.block_steps() / thin).clamp(1, self.plan.block_draws)
+    }
+
+    /// Idle chains keep up through warm-up, and in a tempered run, where they would go on swapping.
+    pub fn pace(&self, state: &State) -> Pace {
+        let has_idle = self.observables[0].moments.is_some() && self.plan.tuning.update != Update::Tempering;
+        if has_idle && state.stage != Stage::Observing { Pace::beside(self.plan.chains) } else { Pace::FULL }
     }
 
     /// Batches of few chains take as many more steps to fill as there are batches per chain.
@@ -186,7 +192,7 @@ impl<'a> Rule<'a> {
             if let Some(chains) = sample_chains {
                 return disorder::summary(observables, &window.sums, chains);
             }
-            let census = Census::new(&self.plan.own, self.plan.chains, window.sums.draws());
+            let census = Census::new(&self.plan.own, self.plan.chains, window.sums.draws(), self.pace(state));
             let rounding = observables.rounding.log_probability;
             let counted = observables
                 .moments

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
 pub const GROUPS: usize = 32;
+const ROUND: u64 = 1 << 10;
+/// Beside more chains than this, idle ones cost little more.
+const MAX_PACED_CHAINS: usize = 8;
 
 /// Counts by item and then group.
 #[derive(Default, Serialize, Deserialize)]
@@ -25,8 +28,13 @@ pub struct Share {
     gap_error: f32,
 }
 
+/// The draws in which idle chains move: the first so many of every [`ROUND`].
+#[derive(Clone, Copy)]
+pub struct Pace(u64);
+
 /// Which chains were counted.
 pub struct Census {
+    /// By group. A chain that is k times as long as `draws` counts as k chains.
     chains: [f64; GROUPS],
     draws: f64,
     /// The groups of the run's own chains. Those of the others only tell how much chains scatter.
@@ -68,22 +76,47 @@ impl Tallies {
     }
 }
 
+impl Pace {
+    pub const FULL: Self = Self(ROUND);
+
+    /// Each idle chain is at least as long as a batch of the run's own, so the same test shows that it is long enough.
+    pub fn beside(chains: usize) -> Self {
+        if chains <= MAX_PACED_CHAINS { Self(ROUND * chains as u64 / GROUPS as u64) } else { Self::FULL }
+    }
+
+    /// Whether they move for the draw after so many, and for how many draws that holds.
+    pub fn after(self, draws: u64) -> (bool, u64) {
+        match draws % ROUND {
+            _ if self.0 == ROUND => (true, u64::MAX),
+            made if made < self.0 => (true, self.0 - made),
+            made => (false, ROUND - made),
+        }
+    }
+
+    fn idle_draws(self, draws: u64) -> u64 {
+        draws / ROUND * self.0 + (draws % ROUND).min(self.0)
+    }
+}
+
 impl Census {
     /// A run with fewer chains than groups counts the idle ones beside them, for its errors.
     pub fn counted(own: &Range<usize>, chains: usize) -> Range<usize> {
         own.start..if own.end == chains { chains.max(GROUPS) } else { own.end }
     }
 
-    pub fn new(own: &Range<usize>, chains: usize, draws: u64) -> Self {
-        let counted = Self::counted(own, chains);
+    pub fn new(own: &Range<usize>, chains: usize, draws: u64, pace: Pace) -> Self {
+        let (counted, idle_draws) = (Self::counted(own, chains), pace.idle_draws(draws));
         let before = |end: usize, group: usize| (end + GROUPS - 1 - group) / GROUPS;
-        let of_group = |group| (before(counted.end, group) - before(counted.start, group)) as f64;
-        Self { chains: std::array::from_fn(of_group), draws: draws as f64, used: chains.min(GROUPS) }
+        let length =
+            |group| if group < chains && draws > idle_draws { draws as f64 / idle_draws as f64 } else { 1.0 };
+        let of_group =
+            |group| (before(counted.end, group) - before(counted.start, group)) as f64 * length(group);
+        Self { chains: std::array::from_fn(of_group), draws: idle_draws as f64, used: chains.min(GROUPS) }
     }
 
     /// Those behind a mean.
     pub fn draws(&self) -> f64 {
-        self.draws * self.chains[..self.used].iter().sum::<f64>()
+        (self.draws * self.chains[..self.used].iter().sum::<f64>()).round()
     }
 
     pub fn degrees_of_freedom(&self) -> f64 {
@@ -149,12 +182,26 @@ mod tests {
         let counts = || (0..GROUPS as u32).map(|group| (1 << 31) + (group << 20)).collect();
         (0..3).for_each(|_| [&mut tallies, &mut other].into_iter().for_each(|tallies| tallies.add(counts())));
         tallies.append(other);
-        let share = Census::new(&(0..32), 32, 6 << 32).shares(1, |item| tallies.counts(item))[0];
+        let share = Census::new(&(0..32), 32, 6 << 32, Pace::FULL).shares(1, |item| tallies.counts(item))[0];
         assert_relative_eq!(share.mean, 0.5 + 15.5 / 4096.0);
         assert_relative_eq!(share.error, (88.0f64 / 32.0).sqrt() / 4096.0, max_relative = 1e-12);
 
-        let few = Census::new(&(0..2), 2, 6 << 32).shares(1, |item| tallies.counts(item))[0];
+        let few = Census::new(&(0..2), 2, 6 << 32, Pace::FULL).shares(1, |item| tallies.counts(item))[0];
         assert_relative_eq!(few.mean, 0.5 + 0.5 / 4096.0);
         assert_relative_eq!(few.error, 4.0 * share.error, max_relative = 1e-12);
+    }
+
+    #[test]
+    fn a_pace_counts_the_draws_in_which_idle_chains_moved() {
+        for chains in 1..=GROUPS {
+            let (pace, mut moved) = (Pace::beside(chains), 0);
+            for draws in 0..3 * ROUND {
+                assert_eq!(pace.idle_draws(draws), moved);
+                assert!(moved * GROUPS as u64 >= draws * chains as u64);
+                let (moves, holds) = pace.after(draws);
+                assert_eq!(pace.after(draws + holds.min(ROUND) - 1).0, moves);
+                moved += u64::from(moves);
+            }
+        }
     }
 }

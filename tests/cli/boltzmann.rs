@@ -106,7 +106,7 @@ fn bad_input_is_refused() {
 fn shards_and_resumed_runs_equal_the_whole_and_labels_stay_text() {
     let scratch = scratch();
     let line = "sample boltzmann lattice.coo --beta 1,2 --log-z --seed 1 --warmup 203 --thin 3 --save-states --keep-chains 50";
-    for (device, chains) in [("cpu", 75), ("gpu", 20)] {
+    for (device, chains) in [("cpu", 75), ("gpu", 20), ("cpu", 3)] {
         let line = format!("{line} --device {device} --chains {chains} --force");
         let ending = |line: String| -> Value {
             serde_json::from_slice(&scratch.command(&line).arg("--json").output().unwrap().stdout).unwrap()

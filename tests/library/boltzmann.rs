@@ -237,11 +237,10 @@ fn a_magnet_in_a_weak_field_is_tempered_and_without_that_is_not_trusted() {
     let run = converged(&model, &seeded(1), &Device::cpu());
     assert_eq!(run.update, Update::Tempering);
     crate::assert_estimate(&run, "x[7]", moment / z, 0.02);
-    assert!(
-        !sample(&model, &Settings { update: Update::Gibbs, ..fixed(64, 2000, 5000, 1) }, &Device::cpu())
-            .unwrap()
-            .converged
-    );
+    for (chains, draws) in [(64, 5000), (1, 50_000)] {
+        let settings = Settings { update: Update::Gibbs, ..fixed(chains, 2000, draws, 1) };
+        assert!(!sample(&model, &settings, &Device::cpu()).unwrap().converged);
+    }
 }
 
 #[test]
@@ -266,6 +265,47 @@ fn shapes() -> Vec<(Quadratic, usize)> {
         (random_quadratic(rng, 3000, 0.002, uniform), 32),
         (Quadratic::new(Vartype::Spin, vec![0.1; 70_000], hubs, 0.0).unwrap(), 32),
     ]
+}
+
+/// The CPU sweeps a few chains one by one or in half a pack, and many in a whole one.
+#[test]
+fn a_few_chains_are_the_first_of_many() {
+    let others = [Quadratic::new(Vartype::Binary, vec![0.3], [], 0.0).unwrap(), ring(33, 1.0)];
+    for (index, quadratic) in shapes().into_iter().map(|(quadratic, _)| quadratic).chain(others).enumerate() {
+        for (few, beta, update) in [
+            (1, 0.7, Update::Metropolis),
+            (3, 4.0, Update::Gibbs),
+            (13, 30.0, Update::Metropolis),
+            (16, 0.1, Update::Gibbs),
+        ] {
+            let states = |chains: usize| {
+                let settings = MachineSettings { chains, beta, update, seed: Some(1) };
+                let mut machine = Machine::new(quadratic.clone(), &settings, &Device::cpu()).unwrap();
+                machine.advance(9).and_then(|()| machine.clamp(&[0], &[1])).unwrap();
+                machine.advance(9).and_then(|()| machine.advance(2)).unwrap();
+                machine.states().unwrap()[..few * quadratic.units()].to_vec()
+            };
+            assert!(states(few) == states(32), "shape {index}, {few} chains");
+        }
+    }
+}
+
+#[test]
+fn idle_chains_rest_alike_on_both_devices() {
+    for (quadratic, _) in shapes().into_iter().take(4) {
+        let model = Boltzmann::new(quadratic, &[0.5]).unwrap().clamped([("4", 1)]).unwrap();
+        let [found, expected] = both_devices().map(|device| {
+            sample(&model, &Settings { update: Update::Gibbs, ..fixed(2, 5, 1100, 1) }, &device)
+                .unwrap()
+                .results
+                .remove(0)
+        });
+        assert_eq!(found.estimates["x[4]"].mean, 1.0);
+        for (found, expected) in found.estimates.values().zip(expected.estimates.values()) {
+            assert_abs_diff_eq!(found.mean, expected.mean, epsilon = 0.1 * expected.mcse);
+            assert_abs_diff_eq!(found.mcse, expected.mcse, epsilon = 0.1 * expected.mcse);
+        }
+    }
 }
 
 /// The twins use the same random words, and their probabilities differ by 10⁻⁷. So a chain seldom parts from its twin.

@@ -1,7 +1,9 @@
 //! Error bars and p-values mean what they say, over many seeds.
 
 use crate::{GPU, assert_exact, both_devices, converged, seeded};
-use metrogpu::{Device, Mixture, Model, Settings, SpinModel, check, sample};
+use metrogpu::{
+    Boltzmann, Device, Mixture, Model, Quadratic, Settings, SpinModel, Update, Vartype, check, sample,
+};
 use std::collections::BTreeMap;
 
 fn small_lattice() -> SpinModel {
@@ -9,11 +11,16 @@ fn small_lattice() -> SpinModel {
 }
 
 fn assert_honest_error_bars(model: &dyn Model, chains: Option<usize>, device: &Device) {
+    assert_honest_with(model, &Settings { chains, ..Settings::default() }, device);
+}
+
+fn assert_honest_with(model: &dyn Model, settings: &Settings, device: &Device) {
     const SEEDS: u64 = 1000;
-    let runs: Vec<_> =
-        (0..SEEDS).map(|seed| sample(model, &Settings { chains, ..seeded(seed) }, device).unwrap()).collect();
+    let runs: Vec<_> = (0..SEEDS)
+        .map(|seed| sample(model, &Settings { seed: Some(seed), ..settings.clone() }, device).unwrap())
+        .collect();
     assert!(runs.iter().all(|run| run.converged));
-    for (name, expected) in model.exact().remove(0).means {
+    for (name, expected) in model.exact().remove(0).means.into_iter().filter(|(name, _)| name != "log_z") {
         let scores = runs
             .iter()
             .map(|run| run.results[0].estimates[&name])
@@ -36,6 +43,15 @@ fn error_bars_of_a_mixture_are_honest() {
 #[test]
 fn error_bars_of_a_small_lattice_are_honest() {
     assert_honest_error_bars(&small_lattice(), None, &Device::cpu());
+}
+
+/// The errors of its units come from idle chains, which are shorter than it.
+#[test]
+fn error_bars_of_one_chain_on_a_graph_are_honest() {
+    let links = (0..6).map(|unit| ([unit, (unit + 1) % 6], -0.7));
+    let ring = Quadratic::new(Vartype::Spin, vec![0.3, 0.0, -0.2, 0.0, 0.1, 0.5], links, 0.0).unwrap();
+    let settings = Settings { chains: Some(1), update: Update::Metropolis, ..Settings::default() };
+    assert_honest_with(&Boltzmann::new(ring, &[1.0]).unwrap(), &settings, &Device::cpu());
 }
 
 #[test]

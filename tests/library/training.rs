@@ -161,15 +161,3 @@ fn an_interrupted_anneal_is_quenched() {
     assert_eq!((found.ending, found.anneals.len()), (Ending::Interrupted, 0));
     assert!(found.best.energy < 0.6 * lowest, "{}", found.best.energy);
 }
-
-/// The CPU moves only half a pack for so few.
-#[test]
-fn a_chain_is_the_same_beside_few_others_as_beside_many() {
-    let quadratic = random_quadratic(&mut Pcg32::seed_from_u64(1), 50, 0.2, uniform);
-    let [few, many] = [16, 17].map(|chains| {
-        let mut machine = Machine::new(quadratic.clone(), &settings(chains), &Device::cpu()).unwrap();
-        machine.advance(20).unwrap();
-        machine.states().unwrap()
-    });
-    assert_eq!(few, many[..few.len()]);
-}

@@ -234,6 +234,7 @@ impl Search<'_> {
             draws: betas.len(),
             thin: 1,
             is_measured: false,
+            moves_idle: false,
             schedule: Some(betas),
         };
         self.sweeps_made += betas.len() as u64;

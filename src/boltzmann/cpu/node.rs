@@ -5,7 +5,8 @@ use crate::boltzmann::couplings::Couplings;
 use crate::boltzmann::graph::Graph;
 use crate::boltzmann::setup::{NODE_BITS, PACK};
 use crate::rng::{Run32, Stream, keyed_state};
-use fearless_simd::{f32x16, i16x32, i32x16, mask16x32, mask32x16, prelude::*};
+use crate::simd::low_bits;
+use fearless_simd::{f32x16, i16x32, i32x16, mask16x32, mask32x16, prelude::*, u32x16};
 use std::ops::Range;
 
 pub const BATCH: usize = 16;
@@ -32,7 +33,7 @@ fn masks<S: Simd>(simd: S, word: u32) -> [mask32x16<S>; 2] {
 
 /// The quanta that setting a node costs, as far as they come from its bias and the whole pairs of these links.
 #[inline(always)]
-fn field<S: Simd>(
+pub fn field<S: Simd>(
     simd: S,
     (graph, couplings): (&Graph, &Couplings),
     node: usize,
@@ -87,9 +88,20 @@ fn alike_fields<S: Simd>(
 
 /// The quanta that a flip costs.
 #[inline(always)]
-fn change<S: Simd>(simd: S, [low, high]: Pack<S>, word: u32) -> [f32x16<S>; 2] {
+pub fn change<S: Simd>(fields: i32x16<S>, are_set: mask32x16<S>) -> f32x16<S> {
+    are_set.select(-fields, fields).to_float()
+}
+
+#[inline(always)]
+fn pack_changes<S: Simd>(simd: S, [low, high]: Pack<S>, word: u32) -> [f32x16<S>; 2] {
     let are_set = masks(simd, word);
-    [are_set[0].select(-low, low).to_float(), are_set[1].select(-high, high).to_float()]
+    [change(low, are_set[0]), change(high, are_set[1])]
+}
+
+/// In (0, 2³¹).
+#[inline(always)]
+pub fn uniforms<S: Simd>(words: u32x16<S>) -> f32x16<S> {
+    (words >> 1).cast_signed().to_float::<f32x16<S>>() + 0.5
 }
 
 /// One sweep of one sheet.
@@ -101,7 +113,8 @@ pub struct Sweep<'a> {
     pub stream: Stream,
     pub number: u64,
     pub slope: f32,
-    pub is_half_idle: bool,
+    /// The first so many chains move.
+    pub chains: usize,
 }
 
 impl Sweep<'_> {
@@ -126,22 +139,31 @@ impl Sweep<'_> {
             for (first, changes) in nodes.clone().step_by(ALIKE).zip(changes.chunks_mut(ALIKE)) {
                 let fields = alike_fields(simd, (graph, couplings), first, words);
                 for ((changes, field), &word) in changes.iter_mut().zip(fields).zip(&words[first..]) {
-                    *changes = change(simd, field, word);
+                    *changes = pack_changes(simd, field, word);
                 }
             }
         } else {
             for (node, changes) in
                 nodes.clone().zip(changes.iter_mut()).filter(|(node, _)| !couplings.is_clamped[*node])
             {
-                *changes =
-                    change(simd, field(simd, (graph, couplings), node, graph.row(node), words), words[node]);
+                *changes = pack_changes(
+                    simd,
+                    field(simd, (graph, couplings), node, graph.row(node), words),
+                    words[node],
+                );
             }
         }
-        if self.is_half_idle {
+        if self.chains <= PACK / 2 {
             self.accept::<S, 1>(rng, scratch, nodes, flips)
         } else {
             self.accept::<S, 2>(rng, scratch, nodes, flips)
         }
+    }
+
+    /// A bit for each lane.
+    #[inline(always)]
+    pub fn accepted<S: Simd>(&self, uniforms: f32x16<S>, odds: f32x16<S>) -> u32 {
+        (uniforms * odds).simd_lt(self.acceptance.ceiling * 2f32.powi(31)).to_bitmask() as u32
     }
 
     /// For the first `HALVES` halves of the pack, given the changes.
@@ -156,7 +178,7 @@ impl Sweep<'_> {
         for (node, uniforms) in nodes.clone().zip(uniforms.iter_mut()) {
             let state = keyed_state(self.stream, self.number << NODE_BITS | node as u64);
             for (half, uniforms) in uniforms[..HALVES].iter_mut().enumerate() {
-                *uniforms = (rng.sixteen(state, half) >> 1).cast_signed().to_float();
+                *uniforms = self::uniforms(rng.sixteen(state, half));
             }
         }
         for changes in &mut changes[..flips.len()] {
@@ -164,15 +186,14 @@ impl Sweep<'_> {
                 *change = self.acceptance.odds(self.slope, *change);
             }
         }
-        let ceiling = self.acceptance.ceiling * 2f32.powi(31);
         for (((flips, odds), uniforms), &is_clamped) in
             flips.iter_mut().zip(&*changes).zip(&*uniforms).zip(&self.couplings.is_clamped[nodes])
         {
             let mut bits = 0;
             for half in 0..HALVES {
-                bits |= ((uniforms[half] + 0.5) * odds[half]).simd_lt(ceiling).to_bitmask() << (16 * half);
+                bits |= self.accepted(uniforms[half], odds[half]) << (16 * half);
             }
-            *flips = if is_clamped { 0 } else { bits as u32 };
+            *flips = if is_clamped { 0 } else { bits & low_bits(self.chains) };
         }
     }
 }

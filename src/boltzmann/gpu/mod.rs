@@ -12,6 +12,7 @@ use crate::exchange::gpu::GpuExchange;
 use crate::exchange::{self, Exchange, Seat};
 use crate::gpu::{Binding, Dispatch, Gpu, Kernel, Leg, Schedule, Stage, Table};
 use crate::rng::Purpose;
+use crate::simd::low_bits;
 use bytemuck::{Pod, Zeroable};
 use std::sync::Arc;
 use tiling::{Appetite, Pass, SPAN, Tiling};
@@ -28,6 +29,8 @@ struct Block {
     is_scheduled: u32,
     kept_draws: u32,
     shift: u32,
+    moving: u32,
+    padding: u32,
 }
 
 pub struct GpuSweeper {
@@ -220,6 +223,8 @@ impl Sweeper for GpuSweeper {
             is_scheduled: work.schedule.is_some().into(),
             kept_draws: draws as u32,
             shift: setup.couplings.shift(),
+            moving: low_bits(setup.moving_chains(&work)),
+            padding: 0,
         };
         gpu.write(&self.block, &[block]);
         gpu.fill(&self.slopes, bytemuck::cast_vec(setup.slopes(&work)))?;
@@ -354,6 +359,8 @@ mod tests {
                 offset_of!(Block, is_scheduled),
                 offset_of!(Block, kept_draws),
                 offset_of!(Block, shift),
+                offset_of!(Block, moving),
+                offset_of!(Block, padding),
             ];
             assert_eq!(member_offsets(&shader, "Block"), host);
         }

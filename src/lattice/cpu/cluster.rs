@@ -9,7 +9,7 @@ use super::view::Shared;
 use super::{ising, potts, xy};
 use crate::lattice::Spins;
 use crate::rng::Pcg;
-use crate::simd::LANES;
+use crate::simd::{LANES, set_bits};
 use fearless_simd::{Level, dispatch, prelude::*};
 use std::cell::RefCell;
 use std::hint::select_unpredictable;
@@ -93,15 +93,6 @@ fn draw_links<S: Simd>(simd: S, sheet: &mut Sheet, words: &[u32], links: &mut [u
 struct Labels<'a, const BITS: usize, const COIN_BITS: u32> {
     shared: &'a Shared,
     labels: &'a mut [u32],
-}
-
-#[inline(always)]
-fn set_bits(mut word: u32) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let bit = (word != 0).then(|| word.trailing_zeros() as usize);
-        word &= word.wrapping_sub(1);
-        bit
-    })
 }
 
 impl<const BITS: usize, const COIN_BITS: u32> Labels<'_, BITS, COIN_BITS> {

@@ -2,10 +2,10 @@
 
 use crate::gpu::{Element, LOOP_BUDGET, Shader, TableShape};
 use crate::lattice::colouring::SEAM;
-use crate::lattice::layout::low_bits;
 use crate::lattice::rules::{self, PLANES, Threshold};
 use crate::lattice::setup::{Interlude, Setup};
 use crate::lattice::{Geometry, Spins, records};
+use crate::simd::low_bits;
 
 /// The largest workgroup that every device has, and the smallest worth launching.
 const MAX_WORKGROUP: usize = 256;
