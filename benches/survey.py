@@ -52,6 +52,7 @@ def cases(folder: Path) -> list[Case]:
     return [
         ising("4x4", 0.4, "square"),
         ising("37x23", 0.4, "square"),
+        ising("7x7x7", 0.2, "cubic"),
         ising("11x13x7", 0.2, "cubic"),
         ising("1000", 0.4, "chain"),
         ising("3001x2999", 0.4, "square", 64),

@@ -1,4 +1,4 @@
-// Ising and ±J spins, 32 to a word, for `lattice.wgsl`. Twin of `lattice/cpu/ising.rs`.
+// Ising and ±J spins, 32 to a word, for `lattice.wgsl`. Twin of `ising.rs`, `bits.rs` and `survey.rs` in `lattice/cpu`.
 
 // Adds one bit per spin to counts whose binary digits are words. `most` bounds the counts after it.
 fn count_in(count: vec4u, bit: u32, most: u32) -> vec4u {

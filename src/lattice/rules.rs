@@ -26,7 +26,7 @@ pub struct Rules {
     pub coupling: f64,
 }
 
-/// The spins of a sparse word go straight to their own draws.
+/// The spins of a sparse word go straight to their own draws, which are exact to 2⁻³².
 pub fn planes(is_sparse: bool) -> usize {
     if is_sparse { 0 } else { PLANES }
 }

@@ -74,10 +74,12 @@ pub fn summary(observables: &Observables, sums: &Sums, sample_chains: usize) -> 
     let ess = typical * (samples.len() * sample_chains) as f64;
 
     let mut errors = Vec::new();
-    let mut over_disorder = |thermal: Mean, scatter: Mean, quantum: f64| {
-        errors.push(unshrunk(thermal).widened(UNSEEN_EVENTS * quantum / ess));
-        let thermal = errors[errors.len() - 1];
-        if scatter.error > thermal.error { scatter } else { thermal }
+    let mut over_disorder = |thermal: Mean, scatter: Mean, quantum: f64, is_balanced: bool| {
+        let thermal = unshrunk(thermal).widened(UNSEEN_EVENTS * quantum / ess);
+        let total = if scatter.error > thermal.error { scatter } else { thermal };
+        // Samples that share their true mean scatter by thermal noise alone, even if it is too slow for the batches.
+        errors.push(if is_balanced { total } else { thermal });
+        total
     };
     let halves: Vec<Vec<_>> = halves.iter().map(|half| half.iter().collect()).collect();
     let mut statistics = |(index, quantity): (usize, &Quantity)| {
@@ -100,7 +102,12 @@ pub fn summary(observables: &Observables, sums: &Sums, sample_chains: usize) -> 
                 .widened(2.0 * UNSEEN_EVENTS * quantity.quantum / ess)
         });
         Statistics {
-            mean: over_disorder(thermal.mean(column), whole.mean(column), quantity.quantum),
+            mean: over_disorder(
+                thermal.mean(column),
+                whole.mean(column),
+                quantity.quantum,
+                observables.balanced_columns.contains(&column),
+            ),
             sd: variance(&grand).sqrt(),
             ess: if squares.is_empty() {
                 f64::NAN
@@ -116,7 +123,12 @@ pub fn summary(observables: &Observables, sums: &Sums, sample_chains: usize) -> 
         .derived
         .iter()
         .map(|derived| {
-            over_disorder(estimate(derived, &thermal), estimate(derived, &whole), (derived.quantum)(&grand))
+            over_disorder(
+                estimate(derived, &thermal),
+                estimate(derived, &whole),
+                (derived.quantum)(&grand),
+                false,
+            )
         })
         .collect();
     let means = (0..observables.quantities.len())

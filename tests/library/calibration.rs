@@ -2,7 +2,8 @@
 
 use crate::{GPU, assert_exact, both_devices, converged, seeded};
 use metrogpu::{
-    Boltzmann, Device, Mixture, Model, Quadratic, Settings, SpinModel, Update, Vartype, check, sample,
+    Boltzmann, Device, Lattice, Mixture, Model, Quadratic, Settings, SpinModel, Spins, Update, Vartype,
+    check, sample,
 };
 use std::collections::BTreeMap;
 
@@ -66,6 +67,22 @@ fn error_bars_are_honest_on_the_gpu_with_few_chains_and_for_slow_lattices() {
         None,
         &Device::cpu(),
     );
+}
+
+/// The overlap's sign is the slowest thing in a glass, and its mean is 0 whatever the disorder.
+#[test]
+#[ignore = "takes minutes: scripts/test.sh --statistics"]
+fn the_thermal_error_of_a_glass_s_overlap_is_honest() {
+    const SEEDS: u64 = 600;
+    let spins = Spins::SpinGlass { disorder: 128, disorder_seed: 1 };
+    let glass = SpinModel::new(Lattice::periodic([4, 4, 4]), spins, &[0.8]).unwrap();
+    let square = |seed| {
+        let found = sample(&glass, &seeded(seed), &Device::cpu()).unwrap().results[0].estimates["overlap"];
+        (found.mean / found.thermal_mcse.unwrap()).powi(2)
+    };
+    let sd = ((0..SEEDS).map(square).sum::<f64>() / SEEDS as f64).sqrt();
+    println!("{glass}: z of the overlap has sd {sd:.3}");
+    assert!((sd - 1.0).abs() < 3.0 / (2.0 * SEEDS as f64).sqrt());
 }
 
 fn many_chains(seed: u64) -> Settings {

@@ -285,6 +285,8 @@ fn tempering_keeps_the_given_temperatures_and_swaps_at_every_rung() {
         energy.mcse > 10.0 * energy.thermal_mcse.unwrap()
             && run.results[0].unequilibrated == Some(Vec::new())
     );
+    let overlaps = run.results.iter().map(|outcome| outcome.estimates["overlap"]);
+    overlaps.for_each(|overlap| assert_eq!(overlap.thermal_mcse, Some(overlap.mcse)));
 }
 
 #[test]

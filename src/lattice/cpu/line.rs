@@ -13,7 +13,7 @@ use std::ops::Range;
 
 const MAX_CLASSES: usize = 32;
 
-/// Thresholds as the lanes look them up.
+/// Thresholds as the kernels look them up.
 pub struct Lookup {
     /// By binary digit: bit c is set if class c has a 1 there. Sparse words have none.
     pub digit_sets: Option<[u32; PLANES]>,

@@ -1,4 +1,4 @@
-//! Lattices on the CPU, one strip per SIMD lane. This file shares the sheets among threads.
+//! Lattices on the CPU, one strip per SIMD lane unless they are narrow. This file shares the sheets among threads.
 
 mod bits;
 mod cluster;
