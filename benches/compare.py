@@ -21,6 +21,7 @@ THIN = 10
 PEER_SECONDS = 2
 CORES = sorted(os.sched_getaffinity(0))
 DEVICES = ("gpu", "cpu")
+CRITICAL_BETA = 0.44068679350977
 MIXTURE_CHAINS = 16384
 LADDER = "1.1:2:16"
 
@@ -88,7 +89,7 @@ WORK = (
     ),
     Work(
         "Ising 256×256 at βc, effective draws",
-        "ising --size 256x256 --beta 0.44068679350977 --chains 64 --draws 60",
+        f"ising --size 256x256 --beta {CRITICAL_BETA} --chains 64 --draws 60",
         tuple(
             Peer(f"{peer}, {update}", f"peer_clusters.py {peer} {update} 256", (1, 3))
             for peer, update in (("mcising", "wolff"), ("mcising", "sw"), ("peapods", "wolff"))

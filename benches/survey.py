@@ -12,7 +12,7 @@ from pathlib import Path
 
 import graphs
 import numpy as np
-from compare import CORES, Peer, time_peer
+from compare import CORES, CRITICAL_BETA, Peer, time_peer
 from timing import SCHOOLS, sampled
 
 SECONDS = 0.3
@@ -100,17 +100,35 @@ def peer_cell(case: Case, chains: int) -> str:
     return cell([time_peer(peer, thin, SECONDS, cores) for thin in THINS])
 
 
+def print_small_clusters(binary: str) -> None:
+    """Thousands of effective draws of |m| per second, at the critical point."""
+    print("\n| Lattice | CPU, 1 chain | Wolff, 1 process | CPU, 64 chains | Wolff, all cores |")
+    print("|---" * 5 + "|")
+    for side in (4, 8, 16, 32):
+        wolff, rates = Peer("mcising", f"peer_clusters.py mcising wolff {side}"), []
+        model = f"ising --size {side}x{side} --beta {CRITICAL_BETA} --update cluster --device cpu"
+        for chains in (1, 64):
+            draws = 2**22 // side**2 // min(chains, 8)
+            run = sampled(binary, f"{model} --chains {chains} --thin 1 --warmup 40 --draws {draws}")
+            ess = run["results"][0]["estimates"]["abs_magnetization"]["ess"]
+            rates += [ess / run["seconds"], time_peer(wolff, 1, SECONDS, CORES[:chains])]
+        cells = " | ".join(f"{rate / 1e3:,.0f}" for rate in rates)
+        print(f"| {side}×{side} | {cells} |", flush=True)
+
+
 def main() -> None:
-    binary = sys.argv[1]
+    binary, word = sys.argv[1], "".join(sys.argv[2:])
     print("\n| Model | Update | CPU, 1 chain | 64 | Many | GPU, many | Peer | 1 chain | Many |")
     print("|---" * 9 + "|")
     with tempfile.TemporaryDirectory() as folder:
-        for case in (case for case in cases(Path(folder)) if "".join(sys.argv[2:]) in case.name):
+        for case in (case for case in cases(Path(folder)) if word in case.name):
             many = case.most_chains
             on_cpu = {chains: own_cell(binary, case, chains, "cpu") for chains in {1, 64, many}}
             own = [on_cpu[1], on_cpu[64], on_cpu[many], own_cell(binary, case, many, "gpu")]
             peer = [case.peer.name if case.peer else "", peer_cell(case, 1), peer_cell(case, many)]
             print(f"| {' | '.join([case.name, case.update, *own, *peer])} |", flush=True)
+    if word in "clusters":
+        print_small_clusters(binary)
 
 
 if __name__ == "__main__":

@@ -159,9 +159,10 @@ pub fn require_both_signs_within_reach(model: &SpinModel) -> Result<()> {
 }
 
 /// The local sweeps in one step. Those between clusters cost little, and relax the short waves that clusters are slow at.
+/// A small lattice has relaxed after as many as its side.
 pub fn sweeps_per_step(model: &SpinModel, update: Update) -> u64 {
     match update {
-        Update::Cluster if model.is_packed() => 16,
+        Update::Cluster if model.is_packed() => model.grid.sides[0].clamp(4, 16) as u64,
         Update::Cluster => 2,
         _ => 1,
     }

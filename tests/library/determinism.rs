@@ -82,6 +82,18 @@ fn lattices_of_any_shape_give_the_same_bits_on_both_devices() {
     }
 }
 
+/// The CPU labels only that chain's bits, of which a word has 1 to 32.
+#[test]
+fn a_lone_chain_s_clusters_give_the_same_bits_on_both_devices() {
+    let shapes: [&[usize]; 9] =
+        [&[40], &[3, 3], &[4, 4], &[9, 8], &[17, 16], &[32, 32], &[70, 64], &[5, 4, 3], &[8, 8, 8]];
+    for shape in shapes {
+        let model = SpinModel::ising(shape, 0.4).unwrap();
+        let settings = Settings { update: Update::Cluster, ..fixed(1, 5, 12, 1) };
+        assert!(outcome(&model, &settings, &GPU) == outcome(&model, &settings, &Device::cpu()), "{model}");
+    }
+}
+
 /// More workgroups than one dimension of a dispatch holds, and the longest strips.
 #[test]
 fn very_many_lattices_give_the_same_bits_on_both_devices() {

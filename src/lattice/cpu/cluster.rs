@@ -41,7 +41,15 @@ pub fn turn_clusters(sheet: &mut Sheet, words: &mut [u32]) {
             for pack in 0..layout.group_packs {
                 let (links, words) = (&links[pack..], &mut words[pack..]);
                 if layout.is_packed {
-                    Labels::<32, 1> { shared, labels }.label(links, pairs).turn(words, |spin, coins| spin ^ coins);
+                    // A lone chain has one bit in each slab, and the others need no labels.
+                    let flip = match if layout.chains == 1 { layout.slabs } else { 32 } {
+                        ..=2 => flip_clusters::<2>,
+                        4 => flip_clusters::<4>,
+                        8 => flip_clusters::<8>,
+                        16 => flip_clusters::<16>,
+                        _ => flip_clusters::<32>,
+                    };
+                    flip(shared, labels, links, pairs, words);
                     continue;
                 }
                 let labelled = Labels::<1, 7> { shared, labels }.label(links, pairs);
@@ -52,6 +60,16 @@ pub fn turn_clusters(sheet: &mut Sheet, words: &mut [u32]) {
             }
         });
     });
+}
+
+fn flip_clusters<const NODES: usize>(
+    shared: &Shared,
+    labels: &mut [u32],
+    links: &[u32],
+    pairs: &mut Pairs,
+    words: &mut [u32],
+) {
+    dispatch!(Level::new(), _simd => Labels::<NODES, 1> { shared, labels }.label(links, pairs).turn(words, |spin, coins| spin ^ coins));
 }
 
 #[inline(always)]
@@ -89,7 +107,7 @@ fn draw_links<S: Simd>(simd: S, sheet: &mut Sheet, words: &[u32], links: &mut [u
     }
 }
 
-/// The labels of one pack, whose words have `BITS` nodes.
+/// The labels of one pack, whose words have `BITS` nodes, evenly spaced.
 struct Labels<'a, const BITS: usize, const COIN_BITS: u32> {
     shared: &'a Shared,
     labels: &'a mut [u32],
@@ -97,6 +115,7 @@ struct Labels<'a, const BITS: usize, const COIN_BITS: u32> {
 
 impl<const BITS: usize, const COIN_BITS: u32> Labels<'_, BITS, COIN_BITS> {
     const COIN: u32 = (1 << COIN_BITS) - 1;
+    const SPACING: usize = 32 / BITS;
 
     #[inline(always)]
     fn find(&self, mut node: u32) -> u32 {
@@ -150,8 +169,8 @@ impl<const BITS: usize, const COIN_BITS: u32> Labels<'_, BITS, COIN_BITS> {
                 let links = &links[(2 * row + x % 2) * PARTS * stride + x / 2 * layout.group_packs..]
                     [..=COINS * stride];
                 let coins = links[COINS * stride];
-                let mut own: [u32; BITS] = std::array::from_fn(|bit| {
-                    ((word * BITS + bit) as u32) << COIN_BITS | coins >> bit & Self::COIN
+                let mut own: [u32; BITS] = std::array::from_fn(|node| {
+                    ((word * BITS + node) as u32) << COIN_BITS | coins >> (node * Self::SPACING) & Self::COIN
                 });
                 let mut taken = 0;
                 for (direction, (reach, dx, unturned)) in ways[x % 2].iter().enumerate() {
@@ -161,19 +180,20 @@ impl<const BITS: usize, const COIN_BITS: u32> Labels<'_, BITS, COIN_BITS> {
                     for bit in set_bits(linked & !plain) {
                         let (other_row, turn) =
                             if reach.far_bits >> bit & 1 == 1 { reach.far } else { reach.near };
-                        let other = (other_row * width + other_x) * BITS + (bit + 32 - turn as usize) % BITS;
-                        last.push([(word * BITS + bit) as u32, other as u32]);
+                        let other = 32 * (other_row * width + other_x) + (bit + 32 - turn as usize) % 32;
+                        last.push([32 * word + bit, other].map(|bit| (bit / Self::SPACING) as u32));
                     }
                     let (others, mut differing) = (&self.labels.as_chunks::<BITS>().0[other], 0);
-                    for bit in 0..BITS {
-                        differing |= u32::from(own[bit] != others[bit]) << bit;
-                        own[bit] =
-                            select_unpredictable((plain & !taken) >> bit & 1 == 1, others[bit], own[bit]);
+                    for node in 0..BITS {
+                        let bit = node * Self::SPACING;
+                        differing |= u32::from(own[node] != others[node]) << bit;
+                        own[node] =
+                            select_unpredictable((plain & !taken) >> bit & 1 == 1, others[node], own[node]);
                     }
                     let meeting = plain & taken & differing;
                     // A lone node is written and perhaps not counted, which is cheaper than a branch that cannot be guessed.
                     for bit in set_bits(if BITS == 1 { u32::from(direction > 0) } else { meeting }) {
-                        soon[waiting] = [own[bit] >> COIN_BITS, others[bit] >> COIN_BITS];
+                        soon[waiting] = [&own, others].map(|labels| labels[bit / Self::SPACING] >> COIN_BITS);
                         waiting += (meeting >> bit & 1) as usize;
                     }
                     taken |= plain;
@@ -193,10 +213,10 @@ impl<const BITS: usize, const COIN_BITS: u32> Labels<'_, BITS, COIN_BITS> {
         for row in 0..layout.rows() {
             for x in 0..width {
                 let (first, mut coins) = ((row * width + x) * BITS, 0);
-                for bit in 0..BITS {
-                    let root = self.labels[(self.labels[first + bit] >> COIN_BITS) as usize];
-                    self.labels[first + bit] = root;
-                    coins |= (root & Self::COIN) << bit;
+                for node in 0..BITS {
+                    let root = self.labels[(self.labels[first + node] >> COIN_BITS) as usize];
+                    self.labels[first + node] = root;
+                    coins |= (root & Self::COIN) << (node * Self::SPACING);
                 }
                 let word = &mut words[(2 * row + x % 2) * layout.stride + x / 2 * layout.group_packs];
                 *word = turned(*word, coins);
