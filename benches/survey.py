@@ -12,7 +12,7 @@ from pathlib import Path
 
 import graphs
 import numpy as np
-from compare import CORES, CRITICAL_BETA, Peer, time_peer
+from compare import CORES, CRITICAL_BETA, Peer, Work, time_metrogpu, time_peer
 from timing import SCHOOLS, sampled
 
 SECONDS = 0.3
@@ -106,12 +106,13 @@ def print_small_clusters(binary: str) -> None:
     print("|---" * 5 + "|")
     for side in (4, 8, 16, 32):
         wolff, rates = Peer("mcising", f"peer_clusters.py mcising wolff {side}"), []
-        model = f"ising --size {side}x{side} --beta {CRITICAL_BETA} --update cluster --device cpu"
+        model = f"ising --size {side}x{side} --beta {CRITICAL_BETA}"
         for chains in (1, 64):
             draws = 2**22 // side**2 // min(chains, 8)
-            run = sampled(binary, f"{model} --chains {chains} --thin 1 --warmup 40 --draws {draws}")
-            ess = run["results"][0]["estimates"]["abs_magnetization"]["ess"]
-            rates += [ess / run["seconds"], time_peer(wolff, 1, SECONDS, CORES[:chains])]
+            options = f"{model} --chains {chains} --draws {draws}"
+            work = Work(model, options, (wolff,), update="cluster", quantity="abs_magnetization")
+            rates.append(time_metrogpu(binary, work, "cpu"))
+            rates.append(time_peer(wolff, 1, SECONDS, CORES[:chains]))
         cells = " | ".join(f"{rate / 1e3:,.0f}" for rate in rates)
         print(f"| {side}×{side} | {cells} |", flush=True)
 
